@@ -1,0 +1,1 @@
+//! Each provider's words, read into events.

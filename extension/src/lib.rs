@@ -1,0 +1,1 @@
+//! Provider webhooks as evidence and as money, inside Postgres.

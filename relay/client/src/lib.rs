@@ -1,0 +1,1 @@
+//! Configuration, secrets, connections and typed SQL calls for the pg_postage binaries.

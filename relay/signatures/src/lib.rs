@@ -1,0 +1,1 @@
+//! Decides whether a webhook request is authentic.

@@ -1,0 +1,1 @@
+//! Verifies provider webhooks and forwards them to pg_postage.

@@ -1,0 +1,1 @@
+//! Black-box tests, the demo and the benchmark of pg_postage.

@@ -2,6 +2,7 @@
 
 pub mod event;
 pub mod provider;
+pub mod segments;
 mod vocabulary;
 
 pub use vocabulary::Vocabulary;

@@ -1,0 +1,61 @@
+# PG_CONFIG chooses the Postgres (15 to 18) to build for, to test on and to install into.
+PG_CONFIG ?= pg_config
+CARGO_TARGET_DIR ?= target
+
+# These are expanded inside recipes, after tests/setup.sh has had its chance to install pg_config.
+major = $(shell '$(PG_CONFIG)' --version | sed -E 's/[^0-9]*([0-9]+).*/\1/')
+libdir = $(DESTDIR)$(shell '$(PG_CONFIG)' --pkglibdir)
+extdir = $(DESTDIR)$(shell '$(PG_CONFIG)' --sharedir)/extension
+with_pg = PGRX_PG_CONFIG_PATH='$(shell '$(PG_CONFIG)' --bindir)/pg_config'
+features = $(if $(filter 15,$(major)),,--no-default-features --features pg_postage/pg$(major))
+
+# One profile and one set of features for every target, so that nothing compiles twice.
+flags = --release --workspace $(features)
+release = $(CARGO_TARGET_DIR)/release
+version = $(shell sed -n "s/^default_version *= *'\(.*\)'/\1/p" extension/pg_postage.control)
+setup = PG_CONFIG='$(PG_CONFIG)' tests/setup.sh
+
+.PHONY: build install install-files demo run test bench lint help
+.NOTPARALLEL:
+
+build: ## the extension and the binaries, into target/release
+	@$(setup) compiler
+	$(with_pg) cargo build $(flags)
+
+# Under sudo there is usually no cargo, and a build would leave root's files in target/.
+install: $(if $(SUDO_USER),,build) install-files ## the extension, into PG_CONFIG's server (takes DESTDIR)
+
+install-files:
+	@test -f '$(release)/libpg_postage.so' || { echo 'Run `make build` first.' >&2; exit 1; }
+	install -d '$(libdir)' '$(extdir)'
+	install -m 755 '$(release)/libpg_postage.so' '$(libdir)/pg_postage.so'
+	install -m 644 extension/pg_postage.control '$(extdir)'
+	cat $(sort $(wildcard sql/[0-9]*.sql)) > '$(extdir)/pg_postage--$(version).sql'
+	chmod 644 '$(extdir)/pg_postage--$(version).sql'
+
+demo: ## signed webhooks settle a wallet on a private cluster
+run: ## a private cluster and the relay, kept running, with their data in .run
+demo run:
+	@$(setup) compiler server
+	@$(with_pg) cargo build $(flags) --lib --bin postage-relay --bin demo
+	@$(with_pg) '$(release)/demo' $(if $(filter run,$@),--keep .run)
+
+test: ## every test; ONLY=guards runs the black-box tests with that in their name
+	@$(setup) compiler server
+	$(with_pg) cargo build $(flags)
+	$(with_pg) cargo test $(flags) $(if $(ONLY),--test suite -- $(ONLY))
+
+bench: ## the product beside the baseline; ONLY=bulk picks sections, SCALE=0.1 ROUNDS=1 is quick
+	@$(setup) compiler server node
+	@$(with_pg) cargo build $(flags)
+	@$(with_pg) '$(release)/bench' $(if $(SCALE),--scale $(SCALE)) $(if $(ROUNDS),--rounds $(ROUNDS)) $(ONLY)
+
+lint: ## rustfmt, clippy, eslint and shellcheck
+	@$(setup) compiler node shellcheck
+	cargo fmt --all --check
+	$(with_pg) cargo clippy $(flags) --all-targets -- -D warnings
+	tests/node_modules/.bin/eslint --config tests/eslint.config.js --max-warnings 0 .
+	git grep -lE '^#!.*/(env )?(ba)?sh$$' | xargs shellcheck
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1: \2/p' Makefile

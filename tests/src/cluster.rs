@@ -1,0 +1,227 @@
+//! A private Postgres cluster. Its socket lies in a directory closed to other users, and its
+//! loopback port asks for a random password.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock, Mutex};
+
+use postgres::{Client, NoTls};
+use tempfile::TempDir;
+
+use crate::db::{Db, Session};
+use crate::installation::{client_program, give_to_server, server_program};
+use crate::process::{Process, free_port, output, scratch_dir};
+use crate::signing::random_bytes;
+
+/// One for all clusters of this process, so that they can reach each other.
+static PASSWORD: LazyLock<String> = LazyLock::new(|| hex::encode(random_bytes::<16>()));
+
+pub struct Cluster {
+    postmaster: Mutex<Option<Process>>,
+    /// Holds the socket and the log, and the data unless that is kept elsewhere.
+    dir: TempDir,
+    data: PathBuf,
+    port: u16,
+    databases: AtomicUsize,
+    /// Roles belong to the whole cluster, so two install scripts at once would collide on them.
+    installing: Mutex<()>,
+}
+
+impl Cluster {
+    /// The cluster of all tests that neither stop nor reconfigure their server.
+    pub fn shared() -> Arc<Self> {
+        static SHARED: LazyLock<Arc<Cluster>> = LazyLock::new(|| {
+            Cluster::new(&["fsync = off", "full_page_writes = off", "max_connections = 500"])
+        });
+        SHARED.clone()
+    }
+
+    /// A running cluster of its own. `settings` are lines of `postgresql.conf`.
+    pub fn new(settings: &[&str]) -> Arc<Self> {
+        Self::stopped(None).started(settings)
+    }
+
+    /// A running cluster on a data directory that outlives it, created on first use.
+    pub fn kept_in(data: &Path, settings: &[&str]) -> Arc<Self> {
+        Self::stopped(Some(data)).started(settings)
+    }
+
+    /// A running hot standby of this cluster, known to it as `standby`.
+    pub fn standby(&self, settings: &[&str]) -> Arc<Self> {
+        let standby = Self::stopped(None);
+        output(
+            server_program("pg_basebackup")
+                .args(["--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--dbname"])
+                .arg(format!("{}&application_name=standby", self.url("postgres", "postgres")))
+                .arg("--pgdata")
+                .arg(&standby.data),
+        );
+        standby.configure(settings);
+        standby.start();
+        Arc::new(standby)
+    }
+
+    fn stopped(data: Option<&Path>) -> Self {
+        let dir = scratch_dir();
+        give_to_server(dir.path());
+        Self {
+            postmaster: Mutex::new(None),
+            data: data.map_or_else(|| dir.path().join("data"), Path::to_owned),
+            dir,
+            port: free_port(),
+            databases: AtomicUsize::new(0),
+            installing: Mutex::new(()),
+        }
+    }
+
+    fn started(self, settings: &[&str]) -> Arc<Self> {
+        if !self.data.join("PG_VERSION").exists() {
+            output(
+                server_program("initdb")
+                    .args([
+                        "--username=postgres",
+                        "--auth-local=trust",
+                        "--auth-host=scram-sha-256",
+                    ])
+                    .args(["--encoding=UTF8", "--locale=C", "--no-sync", "--pgdata"])
+                    .arg(&self.data),
+            );
+            self.configure(&["timezone = 'UTC'", "log_line_prefix = '%m [%p] %d '"]);
+            self.configure(settings);
+        }
+        self.start();
+        self.connect("postgres").run(format!("ALTER ROLE postgres PASSWORD '{}'", *PASSWORD));
+        Arc::new(self)
+    }
+
+    /// Adds lines to `postgresql.conf`, for the next start or reload.
+    pub fn configure(&self, settings: &[&str]) {
+        let file = fs::File::options().append(true).open(self.data.join("postgresql.conf"));
+        writeln!(file.expect("postgresql.conf"), "{}", settings.join("\n"))
+            .expect("postgresql.conf");
+    }
+
+    /// Starts the server, on the same port as before, and waits until it takes connections.
+    pub fn start(&self) {
+        let mut postgres = server_program("postgres");
+        postgres.arg("-D").arg(&self.data).arg("-k").arg(self.dir());
+        postgres
+            .args(["-h", "127.0.0.1", "-p", &self.port.to_string()])
+            .env("PGPASSWORD", &*PASSWORD);
+        let mut postmaster = Process::spawn(&mut postgres, &self.dir().join("postgres.log"));
+        postmaster.wait_for("Postgres takes connections", |_| {
+            Client::connect(&self.url("postgres", "postgres"), NoTls).ok()
+        });
+        *self.postmaster.lock().unwrap() = Some(postmaster);
+    }
+
+    /// Shuts down cleanly.
+    pub fn stop(&self) {
+        self.end("INT");
+    }
+
+    /// Ends every server process with no checkpoint, so that the next start has to recover.
+    pub fn crash(&self) {
+        self.end("QUIT");
+    }
+
+    /// `kill -9` on the postmaster. Returns once its orphaned backends have noticed and left.
+    pub fn kill(&self) {
+        let children = self.connect("postgres").column("SELECT pid FROM pg_stat_activity");
+        self.end("KILL");
+        let running = |pid: &String| {
+            fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+        };
+        crate::eventually("the backends are gone", || !children.iter().any(running));
+    }
+
+    fn end(&self, signal: &str) {
+        if let Some(mut postmaster) = self.postmaster.lock().unwrap().take() {
+            postmaster.stop(signal);
+        }
+    }
+
+    pub fn postmaster_pid(&self) -> u32 {
+        self.postmaster.lock().unwrap().as_ref().expect("the cluster is running").pid()
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// The directory of the socket, which belongs to the server's user.
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    pub fn data_dir(&self) -> &Path {
+        &self.data
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.dir().join("postgres.log")).unwrap_or_default())
+            .into_owned()
+    }
+
+    /// Over the socket, where every role that may log in needs no password.
+    pub fn url(&self, user: &str, database: &str) -> String {
+        format!("postgresql://{user}@/{database}?host={}&port={}", self.dir().display(), self.port)
+    }
+
+    /// Over loopback, with the password of `postgres` and of every [`Cluster::login`].
+    pub fn tcp_url(&self, user: &str, database: &str) -> String {
+        format!("postgresql://{user}:{}@127.0.0.1:{}/{database}", *PASSWORD, self.port)
+    }
+
+    /// A superuser's session.
+    pub fn connect(&self, database: &str) -> Session {
+        Session::open(&self.url("postgres", database))
+    }
+
+    /// The name of a user who may log in and has the rights of `role`, or of `public` alone.
+    pub fn login(&self, role: &str) -> String {
+        let _one_at_a_time = self.installing.lock().unwrap_or_else(|e| e.into_inner());
+        let (user, admin) = (format!("{role}_user"), self.connect("postgres"));
+        if admin.count(format!("pg_roles WHERE rolname = '{user}'")) == 0 {
+            let member = if role == "public" { String::new() } else { format!("IN ROLE {role}") };
+            admin.run(format!("CREATE ROLE {user} LOGIN PASSWORD '{}' {member}", *PASSWORD));
+        }
+        user
+    }
+
+    /// A client program such as `psql` or `pg_dump`, pointed at a database of this cluster.
+    pub fn client(&self, program: &str, database: &str) -> Command {
+        let mut command = client_program(program);
+        command.arg("--dbname").arg(self.url("postgres", database));
+        command
+    }
+
+    /// A new database without the extension.
+    pub fn empty_db(self: &Arc<Self>) -> Db {
+        let name = format!("test_{}", self.databases.fetch_add(1, Ordering::Relaxed));
+        self.connect("postgres").run(format!("CREATE DATABASE {name}"));
+        Db::open(self, &name)
+    }
+
+    /// A new database with the extension.
+    pub fn db(self: &Arc<Self>) -> Db {
+        let db = self.empty_db();
+        self.installing(|| db.run("CREATE EXTENSION pg_postage"));
+        db
+    }
+
+    /// Runs something that installs the extension, such as a restore, while nothing else does.
+    pub fn installing<T>(&self, install: impl FnOnce() -> T) -> T {
+        let _one_at_a_time = self.installing.lock().unwrap_or_else(|e| e.into_inner());
+        install()
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        if self.data.starts_with(self.dir()) { self.crash() } else { self.stop() }
+    }
+}

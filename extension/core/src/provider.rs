@@ -1,13 +1,30 @@
 //! Reads each provider's requests into events. A provider is one module that declares a `Dialect`.
 
+mod form;
 mod json;
 mod report;
+mod words;
+
+mod brevo;
+mod mailersend;
+mod mailgun;
+mod mailjet;
+mod mandrill;
+mod postal;
+mod postmark;
 mod resend;
 mod sendgrid;
-mod words;
+mod ses;
+mod sparkpost;
+mod standard_webhooks;
+mod telnyx;
+mod twilio;
+mod vonage_messages;
+mod vonage_sms;
 
 use crate::event::{Event, Kind};
 use crate::vocabulary::vocabulary;
+use form::Form;
 use json::{Document, Json};
 use report::Events;
 pub use report::{MAX_EVENTS, MAX_RECIPIENTS};
@@ -16,8 +33,22 @@ use words::Words;
 vocabulary! {
     /// Whose webhooks a source receives.
     Provider {
+        Ses = 0 "ses",
         Sendgrid = 1 "sendgrid",
+        Mailgun = 2 "mailgun",
+        Postmark = 3 "postmark",
         Resend = 4 "resend",
+        Sparkpost = 5 "sparkpost",
+        Brevo = 6 "brevo",
+        Mailjet = 7 "mailjet",
+        Mandrill = 8 "mandrill",
+        Mailersend = 9 "mailersend",
+        Postal = 10 "postal",
+        Twilio = 11 "twilio",
+        VonageSms = 12 "vonage_sms",
+        VonageMessages = 13 "vonage_messages",
+        Telnyx = 14 "telnyx",
+        StandardWebhooks = 15 "standard_webhooks",
     }
 }
 
@@ -67,13 +98,29 @@ enum Body {
     Json(fn(&Json, &mut Events)),
     /// A JSON array of objects, or one alone.
     JsonBatch(fn(&Json, &mut Events)),
+    /// Form fields, in the body or the query.
+    Form(fn(Form, &mut Events) -> Result<(), Malformed>),
 }
 
 impl Provider {
     fn dialect(self) -> &'static Dialect {
         match self {
+            Self::Ses => &ses::DIALECT,
             Self::Sendgrid => &sendgrid::DIALECT,
+            Self::Mailgun => &mailgun::DIALECT,
+            Self::Postmark => &postmark::DIALECT,
             Self::Resend => &resend::DIALECT,
+            Self::Sparkpost => &sparkpost::DIALECT,
+            Self::Brevo => &brevo::DIALECT,
+            Self::Mailjet => &mailjet::DIALECT,
+            Self::Mandrill => &mandrill::DIALECT,
+            Self::Mailersend => &mailersend::DIALECT,
+            Self::Postal => &postal::DIALECT,
+            Self::Twilio => &twilio::DIALECT,
+            Self::VonageSms => &vonage_sms::DIALECT,
+            Self::VonageMessages => &vonage_messages::DIALECT,
+            Self::Telnyx => &telnyx::DIALECT,
+            Self::StandardWebhooks => &standard_webhooks::DIALECT,
         }
     }
 
@@ -81,6 +128,7 @@ impl Provider {
     pub fn check(self, request: &Request) -> Result<(), Malformed> {
         match self.dialect().body {
             Body::Json(_) | Body::JsonBatch(_) => Document::read(request.body).map(drop),
+            Body::Form(_) => Ok(()),
         }
     }
 
@@ -90,6 +138,7 @@ impl Provider {
         match self.dialect().body {
             Body::Json(read) => read(&Document::read(request.body)?.root(), &mut events),
             Body::JsonBatch(read) => events.read_batch(&Document::read(request.body)?, read),
+            Body::Form(read) => read(Form::of(request), &mut events)?,
         }
         events.finish()
     }
@@ -108,8 +157,8 @@ impl Provider {
     }
 
     /// Where the signature covers no body: its one-time token, and a digest of the event it came with.
-    pub fn token(self, _request: &Request) -> Option<(String, [u8; 32])> {
-        None
+    pub fn token(self, request: &Request) -> Option<(String, [u8; 32])> {
+        (self == Self::Mailgun).then(|| mailgun::token(request.body))?
     }
 
     /// The kind for a status word in this provider's logs and exports, in any letter case.
@@ -117,7 +166,7 @@ impl Provider {
     /// A subtype may follow after a slash: `bounce/blocked`.
     pub fn log_kind(self, word: &str) -> Option<Kind> {
         let dialect = self.dialect();
-        let word = word.trim();
-        words::longest_match(dialect.words.iter().chain(dialect.log_words), word)
+        let word = word.trim().replace(' ', "_");
+        words::longest_match(dialect.words.iter().chain(dialect.log_words), &word)
     }
 }

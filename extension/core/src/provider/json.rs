@@ -18,7 +18,7 @@ pub struct Document<'a>(Cow<'a, str>);
 
 impl<'a> Document<'a> {
     pub fn read(bytes: &'a [u8]) -> Result<Self, Malformed> {
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        let bytes = without_bom(bytes);
         if let Ok(text) = str::from_utf8(bytes)
             && serde_json::from_str::<IgnoredAny>(text).is_ok()
         {
@@ -71,7 +71,8 @@ impl Deref for Json<'_> {
 }
 
 impl<'a> Json<'a> {
-    fn new(source: &'a str) -> Self {
+    /// `source` must come from a [`Document`].
+    pub fn new(source: &'a str) -> Self {
         let text = match source.as_bytes().first() {
             Some(b'"') if !source.contains('\\') => source[1..source.len() - 1].into(),
             Some(b'"') => Bytes
@@ -134,6 +135,22 @@ impl<'a> Json<'a> {
         }
     }
 
+    /// The first element of an array. Any other value is its own first.
+    pub fn first(&self) -> Self {
+        let mut first = None;
+        self.each(|item| {
+            first.get_or_insert(item);
+        });
+        first.unwrap_or_default()
+    }
+
+    /// How many of the elements pass the test.
+    pub fn count(&self, test: impl Fn(&Self) -> bool) -> usize {
+        let mut count = 0;
+        self.each(|item| count += usize::from(test(&item)));
+        count
+    }
+
     /// The value under `name` in a list of `{"name": …, "value": …}` pairs.
     pub fn named_value(&self, name: &str) -> Self {
         let mut found = Self::default();
@@ -145,6 +162,10 @@ impl<'a> Json<'a> {
         });
         found
     }
+}
+
+pub fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
 
 /// Postgres text cannot hold a NUL. Dropping it could turn one reference into another.

@@ -31,10 +31,12 @@ pub struct Report<'a> {
     /// Unix seconds or RFC 3339.
     pub time: &'a str,
     pub detail: &'a str,
+    /// Set where the provider's event id can be trusted. It is fingerprinted in place of the time.
+    pub event_id: &'a str,
     /// What else tells this event from another of the same names, message, recipient and time.
     pub identity: &'a [&'a str],
     /// The event as written, less what changes between attempts. It is fingerprinted in place of
-    /// a missing type or message id, without which different events would look alike.
+    /// a missing type or of missing ids, without which different events would look alike.
     pub source: &'a str,
 }
 
@@ -101,11 +103,17 @@ impl<'a> Events<'a> {
         let names: Vec<_> = report.names.iter().map(|name| condensed(name)).collect();
         let identity: Vec<_> = report.identity.iter().map(|field| condensed(field)).collect();
         let identity: Vec<&str> = identity.iter().map(|field| &**field).collect();
-        let [time, source] = [report.time, report.source].map(condensed);
+        let [time, event_id, source] = [report.time, report.event_id, report.source].map(condensed);
         let message_id = Some(report.message_id).filter(|id| id.len() <= MAX_HASHED_BYTES);
         let message_id = message_id.unwrap_or_default();
-        let shared =
-            Report { message_id, time: &time, identity: &identity, source: &source, ..report };
+        let shared = Report {
+            message_id,
+            time: &time,
+            event_id: &event_id,
+            identity: &identity,
+            source: &source,
+            ..report
+        };
 
         let mut count = 0;
         recipients.each(|entry| {
@@ -140,10 +148,34 @@ pub fn either<'a>(first: &'a str, second: &'a str) -> &'a str {
     if first.is_empty() { second } else { first }
 }
 
+/// An RFC 5322 message id, which send APIs and events give with or without its angle brackets.
+pub fn without_brackets(id: &str) -> &str {
+    id.trim_matches(|character: char| matches!(character, '<' | '>') || character.is_whitespace())
+}
+
+/// The reference in a tag `<field>:<reference>`, for providers that echo nothing but tags.
+pub fn tagged_reference(tags: &Json, field: &str) -> String {
+    let mut found = String::new();
+    tags.each(|tag| {
+        if let Some(reference) = tag.strip_prefix(field).and_then(|rest| rest.strip_prefix(':')) {
+            found = reference.to_owned();
+        }
+    });
+    found
+}
+
+/// A member of a JSON object that travels inside a string; `None` when the string holds no object.
+pub fn embedded_member(text: &str, name: &str) -> Option<String> {
+    let document = text.trim_start().starts_with('{').then(|| Document::read(text.as_bytes()))?;
+    Some(document.ok()?.root().get(name).to_string())
+}
+
 fn fingerprint(provider: Provider, report: &Report) -> Fingerprint {
     let is_named = report.names.first().is_some_and(|name| !name.is_empty());
-    let source = if is_named && !report.message_id.is_empty() { "" } else { report.source };
-    let fields = [report.message_id, report.recipient, report.time, source];
+    let is_identified = !either(report.event_id, report.message_id).is_empty();
+    let source = if is_named && is_identified { "" } else { report.source };
+    let time = if report.event_id.is_empty() { report.time } else { "" };
+    let fields = [report.message_id, report.recipient, report.event_id, time, source];
     let fields = report.names.iter().chain(&fields).chain(report.identity);
     Fingerprint::of(provider.name(), fields.copied())
 }

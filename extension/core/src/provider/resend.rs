@@ -67,7 +67,8 @@ fn read(item: &Json, events: &mut Events) {
         message_id: &id,
         time: &time,
         detail: either(&message, either(&reason, &suppression)),
-        identity: &[&events.header_id(), &click.get("link")],
+        event_id: &events.header_id(),
+        identity: &[&click.get("link")],
         source: item.source(),
         ..Report::default()
     };

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::json::Json;
-use super::report::{Events, Report, either};
+use super::report::{Events, Report, either, without_brackets};
 use super::{Body, Dialect, Words};
 use crate::event::Kind::*;
 
@@ -51,9 +51,13 @@ const IMPERSONAL: &str = "asm_group_id attempt bounce_classification category ce
 fn canonical_id(id: &str) -> &str {
     let id = id.trim();
     match id.split_once('.') {
-        Some((sent, _)) if !id.starts_with("filter") && !id.starts_with("recvd-") => sent.trim(),
+        Some((sent, _)) if !is_route(id) => sent.trim(),
         _ => id,
     }
+}
+
+fn is_route(id: &str) -> bool {
+    id.starts_with("filter") || id.starts_with("recvd-")
 }
 
 fn read(item: &Json, events: &mut Events) {
@@ -73,18 +77,31 @@ fn read(item: &Json, events: &mut Events) {
         ]);
     // On any other event `type` is one of the sender's own arguments.
     let subtype = if event.eq_ignore_ascii_case("bounce") { &*subtype } else { "" };
-    let stand_in = if id.is_empty() { message_stand_in(item) } else { String::new() };
+    let (smtp_id, stand_in) = if id.is_empty() || is_route(&id) {
+        (item.get("smtp-id"), message_stand_in(item))
+    } else {
+        Default::default()
+    };
     events.push(Report {
         names: &[&event, subtype],
         reference: &reference,
-        message_id: &id,
+        message_id: either(id_in_smtp_id(&smtp_id), &id),
         recipient: &email,
         time: &time,
         detail: either(&reason, &response),
-        identity: &[&attempt, &url, &group],
-        source: if event.is_empty() { item.source() } else { &stand_in },
+        identity: &[&attempt, &url, &group, &stand_in],
+        source: if event.is_empty() { item.source() } else { "" },
         ..Report::default()
     });
+}
+
+/// Late bounces lose `sg_message_id` and our reference, but a `Message-ID` that SendGrid made up
+/// itself is the send's id at one of its own hosts.
+fn id_in_smtp_id(smtp_id: &str) -> &str {
+    match without_brackets(smtp_id).split_once('@') {
+        Some((id, host)) if host.contains("ismtpd") => id,
+        _ => "",
+    }
 }
 
 /// What tells messages apart without `sg_message_id`: `smtp-id` and the sender's own arguments.

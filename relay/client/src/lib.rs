@@ -1,1 +1,13 @@
-//! Configuration, secrets, connections and typed SQL calls for the pg_postage binaries.
+//! What the pg_postage binaries share: the config file, secrets, TLS, connections and typed SQL calls.
+//!
+//! Each binary's calls are a module that adds methods to [`Connection`], as [`relay`] does.
+
+pub mod config;
+mod database;
+pub mod relay;
+pub mod secret;
+pub mod sns;
+pub mod tls;
+
+pub use database::{Connection, Database, Error, Parameter};
+pub use tokio_postgres::{Row, types::Type};

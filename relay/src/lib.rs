@@ -1,1 +1,0 @@
-//! Verifies provider webhooks and forwards them to pg_postage.

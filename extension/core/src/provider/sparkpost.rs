@@ -47,10 +47,14 @@ const WORDS: Words = &[
 ];
 
 fn read(wrapper: &Json, events: &mut Events) {
-    // The event is the one member of `msys`, whose name varies with its class.
+    // The event is the member of `msys` that is named for its class, such as `message_event`.
     let classes = wrapper.get("msys");
     let mut event = None;
-    classes.scan(|_, value| event = event.or(Some(value)));
+    classes.scan(|class, value| {
+        if event.is_none() || class.ends_with(b"_event") {
+            event = Some(value);
+        }
+    });
     if event.is_none() && classes.source().starts_with('{') {
         return; // The ping.
     }

@@ -17,9 +17,9 @@ const WORDS: Words = &[
 
 /// `rejected` also covers what a carrier tried and gave up on, which is billed. Only these errors
 /// say so: subscriber absent (twice), portability, spam filter, handset busy, network error,
-/// unreachable, age restriction, barred by the carrier.
-const CARRIER_ERRORS: [&str; 9] =
-    ["1180", "1190", "1200", "1210", "1220", "1230", "1260", "1270", "1280"];
+/// unreachable, age restriction, barred by the carrier, out of credit, unknown carrier error.
+const CARRIER_ERRORS: [&str; 11] =
+    ["1180", "1190", "1200", "1210", "1220", "1230", "1260", "1270", "1280", "1290", "1330"];
 
 fn read(item: &Json, events: &mut Events) {
     let [status, id, to, time, reference, error] =

@@ -21,7 +21,7 @@ pub fn folder() -> Option<PathBuf> {
     let folder = std::env::var_os("POSTAGE_PUBLIC_FIXTURES").filter(|folder| !folder.is_empty());
     if folder.is_none() {
         // Written directly, since the test runner hides what a passing test prints.
-        writeln!(std::io::stderr(), "skipped: POSTAGE_PUBLIC_FIXTURES is not set").unwrap();
+        std::io::stderr().write_all(b"skipped: POSTAGE_PUBLIC_FIXTURES is not set\n").unwrap();
     }
     folder.map(PathBuf::from)
 }

@@ -40,15 +40,15 @@ const LOG_WORDS: Words = &[
 
 fn unwrap(body: &Json, events: &mut Events) {
     let [envelope, message, detail] = body.pick(["Type", "Message", "detail"]);
-    match &*envelope {
-        "SubscriptionConfirmation" | "UnsubscribeConfirmation" => {}
-        "Notification" if message.starts_with("Successfully validated SNS topic") => {}
-        "Notification" => match Document::read(message.as_bytes()) {
-            Ok(event) => read(&event.root(), events),
-            Err(_) => read(body, events),
-        },
-        _ if detail.source().is_empty() => read(body, events),
-        _ => read(&detail, events),
+    if envelope.source().is_empty() {
+        return read(if detail.source().is_empty() { body } else { &detail }, events);
+    }
+    // SNS signs only some members of its envelope, so nothing but `Message` may make an event.
+    match (&*envelope, Document::read(message.as_bytes())) {
+        ("SubscriptionConfirmation" | "UnsubscribeConfirmation", _) => {}
+        _ if message.starts_with("Successfully validated SNS topic") => {}
+        ("Notification", Ok(event)) => read(&event.root(), events),
+        _ => events.push(Report { source: &message, ..Report::default() }),
     }
 }
 

@@ -55,6 +55,20 @@ fn an_ses_send_is_about_every_recipient_and_an_open_about_none_in_particular() {
 }
 
 #[test]
+fn unsigned_members_of_an_sns_envelope_are_not_read() {
+    let forged = r#""eventType":"Delivery","mail":{"messageId":"m1"}"#;
+    for name in ["Notification", "SubscriptionConfirmation", "Other", ""] {
+        for message in ["Hello", "{}", ""] {
+            let signed = format!(r#""Type":"{name}","Message":"{message}""#);
+            let genuine = post(Ses, format!("{{{signed}}}")).events();
+            assert!(genuine.iter().all(|event| event.kind == Unknown));
+            let padded = format!(r#"{{{signed},{forged},"detail":{{{forged}}}}}"#);
+            assert_eq!(post(Ses, padded).events(), genuine);
+        }
+    }
+}
+
+#[test]
 fn sendgrid_blocked_is_no_hard_bounce() {
     let cases = [
         ("processed", Accepted),

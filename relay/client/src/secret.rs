@@ -9,6 +9,10 @@ use secrecy::SecretString;
 pub fn read(directory: &Path, file: Option<&Path>, variable: Option<&str>) -> Result<SecretString> {
     let text = match (file, variable) {
         (Some(file), None) => read_text(&directory.join(file))?,
+        // Most likely the secret itself, which the next message would show.
+        (None, Some(name)) if !is_variable_name(name) => {
+            bail!("env takes the name of an environment variable, not its value")
+        }
         // The error would quote a value that is not Unicode.
         (None, Some(name)) => env::var(name)
             .ok()
@@ -17,6 +21,11 @@ pub fn read(directory: &Path, file: Option<&Path>, variable: Option<&str>) -> Re
     };
     ensure!(!text.trim().is_empty(), "it is empty");
     Ok(text.trim().into())
+}
+
+fn is_variable_name(name: &str) -> bool {
+    env::var_os(name).is_some()
+        || name.bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'))
 }
 
 /// A UTF-8 file, without the byte order mark that some editors add.

@@ -20,7 +20,7 @@ const WINDOW_SECONDS: u64 = 24 * 60 * 60;
 #[derive(Deserialize)]
 struct Body<'a> {
     #[serde(borrow)]
-    signature: Signature<'a>,
+    signature: &'a RawValue,
 }
 
 #[derive(Deserialize)]
@@ -42,7 +42,8 @@ pub fn mac(secret: &[u8], timestamp: &str, token: &str) -> Vec<u8> {
 pub fn verify<'a>(keys: &'a [Loaded], request: &Request, now: i64) -> Result<&'a str, Refusal> {
     // A raw control byte in some subject line must not cost the event.
     let json: Vec<u8> = request.body.iter().map(|&byte| byte.max(b' ')).collect();
-    let Body { signature: signed } = super::object(&json)?;
+    let Body { signature } = super::object(&json)?;
+    let signed: Signature = super::object(signature.get().as_bytes())?;
     let timestamp = signed.timestamp.get().trim_matches('"');
     let signatures = [Some(signed.signature), signed.parent_signature]
         .map(|signature| signature.and_then(|text| hex::decode(text).ok()));

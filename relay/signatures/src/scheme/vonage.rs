@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 use sha1::Sha1;
 use sha2::{Digest, Sha256, Sha512};
 
-use super::{find_secret, header, is_object, object};
+use super::{find_secret, header, object};
 use crate::{
     Refusal, Request,
     form::{Field, MAX_FIELDS, sorted_fields},
@@ -24,15 +24,18 @@ use crate::{
 pub const AUTHORIZATION: &str = "authorization";
 
 /// A receipt's parameters, sorted: those of the body if there is one, else those of the query.
+/// The extension's parser tells JSON from a form in the same way, as it must.
 pub fn sms_fields(query: &str, body: &[u8]) -> Result<Vec<Field>, Refusal> {
     let fields = match body {
         [] => sorted_fields(query.as_bytes())?,
-        json if is_object(json) => object::<JsonFields>(json)?.0,
+        [b'{', ..] => object::<JsonFields>(body)?.0,
         form => sorted_fields(form)?,
     };
-    // Names are signed unescaped, so one with `&` or `=` could swallow its neighbour.
-    let odd_name = fields.iter().any(|(name, _)| name.contains(&b'&') || name.contains(&b'='));
-    if odd_name { Err(Refusal::Missing) } else { Ok(fields) }
+    // Names are signed unescaped, so one with `&` or `=` could swallow its neighbour. A second
+    // `sig` would be text that nobody signed.
+    let is_odd = fields.iter().any(|(name, _)| name.contains(&b'&') || name.contains(&b'='))
+        || fields.windows(2).any(|pair| pair[0].0 == pair[1].0);
+    if is_odd { Err(Refusal::Missing) } else { Ok(fields) }
 }
 
 pub fn sms_message(fields: &[Field]) -> Vec<u8> {
@@ -63,7 +66,7 @@ pub fn sms<'a>(keys: &'a [Loaded], request: &Request) -> Result<&'a str, Refusal
     })
 }
 
-/// A flat JSON object. A repeated name stays repeated, so that it spoils the signature.
+/// A flat JSON object. A repeated name stays repeated, so that it can be refused.
 struct JsonFields(Vec<Field>);
 
 impl<'de> Deserialize<'de> for JsonFields {

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what is missing of: compiler, server, node, shellcheck. Without apt it says what to install.
+# Installs what is missing of: compiler, server, node, openssl, shellcheck. Without apt it says what to install.
 set -euo pipefail
 cd "$(dirname "$0")"
 pg_config=${PG_CONFIG:-pg_config}
@@ -69,6 +69,7 @@ for need in "$@"; do
         ;;
     server) pg_has --bindir postgres || missing+=(postgresql-NN) ;;
     node) have npm || missing+=(nodejs npm) ;;
+    openssl) have openssl || missing+=(openssl) ;;
     shellcheck) have shellcheck || missing+=(shellcheck) ;;
     *) fail "unknown need: $need" ;;
     esac

@@ -3,11 +3,13 @@
 //!
 //! Helpers panic on failure, since that is what a test wants.
 
+pub mod account;
 pub mod cluster;
 pub mod db;
 pub mod http;
 pub mod installation;
 pub mod model;
+pub mod pki;
 pub mod process;
 pub mod relay;
 pub mod signing;

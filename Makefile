@@ -41,7 +41,7 @@ demo run:
 	@$(with_pg) '$(release)/demo' $(if $(filter run,$@),--keep .run)
 
 test: ## every test; ONLY=guards runs the black-box tests with that in their name
-	@$(setup) compiler server node openssl
+	@$(setup) compiler server node openssl faketime
 	$(with_pg) cargo build $(flags)
 	$(with_pg) cargo test $(flags) $(if $(ONLY),--test suite -- $(ONLY))
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs what is missing of: compiler, server, node, openssl, shellcheck. Without apt it says what to install.
+# Installs what is missing of: compiler, server, node, openssl, faketime, shellcheck.
+# Without apt it says what to install.
 set -euo pipefail
 cd "$(dirname "$0")"
 pg_config=${PG_CONFIG:-pg_config}
@@ -70,6 +71,7 @@ for need in "$@"; do
     server) pg_has --bindir postgres || missing+=(postgresql-NN) ;;
     node) have npm || missing+=(nodejs npm) ;;
     openssl) have openssl || missing+=(openssl) ;;
+    faketime) compgen -G '/usr/lib*/faketime' >/dev/null || compgen -G '/usr/lib/*/faketime' >/dev/null || missing+=(libfaketime) ;;
     shellcheck) have shellcheck || missing+=(shellcheck) ;;
     *) fail "unknown need: $need" ;;
     esac

@@ -35,8 +35,8 @@ pub fn play() {
     heading("The timeline of the late bounce, and its money");
     show(
         &db,
-        "SELECT kind, decision, received_at, left(payload_sha256::text, 18) AS payload_sha256\n\
-         FROM postage.events WHERE reference = 'cyd' ORDER BY received_at",
+        "SELECT kind, decision, reason, received_at, left(payload_sha256, 12) AS payload_sha256\n\
+         FROM postage.events WHERE reference = 'cyd' ORDER BY recorded_at",
     );
     show(
         &db,
@@ -44,7 +44,7 @@ pub fn play() {
     );
 
     heading("The event that matched no message waits for review, and the books are sound");
-    show(&db, "SELECT id, reason, since FROM postage.review_queue");
+    show(&db, "SELECT id, source, kind, reason, since FROM postage.review_queue");
     show(&db, "SELECT count(*) AS broken_invariants FROM postage.audit()");
 
     assert_eq!(db.wallet("acme"), "24.8|0.1|24.7");

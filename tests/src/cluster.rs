@@ -5,7 +5,7 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
 
 use postgres::{Client, NoTls};
@@ -15,6 +15,7 @@ use crate::db::{Db, Session};
 use crate::installation::{client_program, give_to_server, server_program};
 use crate::process::{Process, free_port, output, scratch_dir};
 use crate::signing::random_bytes;
+use crate::webhook::unix_now;
 
 /// One for all clusters of this process, so that they can reach each other.
 static PASSWORD: LazyLock<String> = LazyLock::new(|| hex::encode(random_bytes::<16>()));
@@ -25,6 +26,8 @@ pub struct Cluster {
     dir: TempDir,
     data: PathBuf,
     port: u16,
+    /// Seconds by which the server's clock is ahead of the real one.
+    clock_offset: AtomicI64,
     databases: AtomicUsize,
     /// Roles belong to the whole cluster, so two install scripts at once would collide on them.
     installing: Mutex<()>,
@@ -72,6 +75,7 @@ impl Cluster {
             data: data.map_or_else(|| dir.path().join("data"), Path::to_owned),
             dir,
             port: free_port(),
+            clock_offset: AtomicI64::new(0),
             databases: AtomicUsize::new(0),
             installing: Mutex::new(()),
         }
@@ -111,11 +115,24 @@ impl Cluster {
         postgres
             .args(["-h", "127.0.0.1", "-p", &self.port.to_string()])
             .env("PGPASSWORD", &*PASSWORD);
+        let offset = self.clock_offset.load(Ordering::Relaxed);
+        if offset != 0 {
+            postgres.env("LD_PRELOAD", libfaketime()).env("FAKETIME", format!("{offset:+}"));
+            postgres.env("FAKETIME_DONT_FAKE_MONOTONIC", "1").env("NO_FAKE_STAT", "1");
+        }
         let mut postmaster = Process::spawn(&mut postgres, &self.dir().join("postgres.log"));
         postmaster.wait_for("Postgres takes connections", |_| {
             Client::connect(&self.url("postgres", "postgres"), NoTls).ok()
         });
         *self.postmaster.lock().unwrap() = Some(postmaster);
+    }
+
+    /// Restarts the server with its clock at `time` (`2027-03-01 09:00Z`), from where it runs on.
+    pub fn set_clock(&self, time: &str) {
+        let target: jiff::Timestamp = time.parse().expect("a time with its offset");
+        self.stop();
+        self.clock_offset.store(target.as_second() - unix_now(), Ordering::Relaxed);
+        self.start();
     }
 
     /// Shuts down cleanly.
@@ -224,4 +241,12 @@ impl Drop for Cluster {
     fn drop(&mut self) {
         if self.data.starts_with(self.dir()) { self.crash() } else { self.stop() }
     }
+}
+
+fn libfaketime() -> PathBuf {
+    [&format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH), "/usr/lib64", "/usr/lib"]
+        .map(|dir| Path::new(dir).join("faketime/libfaketime.so.1"))
+        .into_iter()
+        .find(|library| library.exists())
+        .expect("libfaketime, which `make test` installs")
 }

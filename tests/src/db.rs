@@ -334,6 +334,13 @@ impl Db {
         Session::open(&self.url_as(role))
     }
 
+    /// [`Cluster::set_clock`] and a new session, for a database on a cluster of its own.
+    pub fn set_clock(&mut self, time: &str) {
+        assert!(!self.shared, "other tests are using the shared cluster's clock");
+        self.cluster.set_clock(time);
+        self.reconnect();
+    }
+
     /// Replaces the session, after the server has restarted.
     pub fn reconnect(&mut self) {
         self.session = self.connect();

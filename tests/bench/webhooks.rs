@@ -1,0 +1,115 @@
+//! Webhooks, from the first POST to the last ledger row.
+
+use std::sync::Arc;
+
+use postage_tests::signing::Keys;
+
+use crate::stack::{Baseline, Product, Stack};
+use crate::workload::{Format, Workload};
+use crate::{Options, load, report};
+
+const BULK: &str = "bulk: SendGrid, 100 events a request";
+const SINGLE: &str = "single: Resend, 1 event a request";
+
+fn bulk_workload(options: &Options) -> Workload {
+    Workload::new(Format::Sendgrid, options.scaled(200_000))
+}
+
+fn single_workload(options: &Options) -> Workload {
+    Workload::new(Format::Resend, options.scaled(30_000))
+}
+
+pub fn bulk(options: &Options) {
+    against_baseline(options, BULK, &bulk_workload(options), "tuned");
+}
+
+pub fn single(options: &Options) {
+    against_baseline(options, SINGLE, &single_workload(options), "tuned");
+}
+
+/// Both workloads against the worker that takes one event at a time.
+pub fn usual(options: &Options) {
+    against_baseline(options, BULK, &bulk_workload(options), "usual");
+    against_baseline(options, SINGLE, &single_workload(options), "usual");
+}
+
+/// The product against itself, on traffic of other shapes.
+pub fn variants(options: &Options) {
+    let plain = bulk_workload(options);
+    let rates = |workload: &Workload| -> Vec<f64> {
+        let run = |_| {
+            measure(&Product::new(workload.wallets), workload, &mut Vec::new()).events_per_second
+        };
+        (0..options.rounds).map(run).collect()
+    };
+    let plain_rates = rates(&plain);
+    report::heading("variants of bulk: events settled per second", "variant", "plain");
+    let (many, history) = (options.scaled(100_000), 9 * plain.messages);
+    for (label, workload) in [
+        ("one hot wallet".into(), Workload { wallets: 1, ..plain }),
+        (format!("{many} wallets"), Workload { wallets: many, ..plain }),
+        ("matched by provider id".into(), Workload { by_provider_id: true, ..plain }),
+        ("random references".into(), Workload { random_references: true, ..plain }),
+        (format!("after {history} messages of history"), Workload { history, ..plain }),
+    ] {
+        report::row(&label, rates(&workload), plain_rates.iter().copied());
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Figures {
+    events_per_second: f64,
+    p99_ms: f64,
+    bytes_per_message: f64,
+}
+
+fn against_baseline(options: &Options, title: &str, workload: &Workload, worker: &'static str) {
+    let mut pairs = Vec::new();
+    for round in 1..=options.rounds {
+        let mut references = Vec::new();
+        let product = measure(&Product::new(workload.wallets), workload, &mut references);
+        let baseline = measure(&Baseline::new(workload.wallets, worker), workload, &mut references);
+        eprintln!(
+            "round {round}: {:.0} against {:.0} events a second",
+            product.events_per_second, baseline.events_per_second
+        );
+        pairs.push((product, baseline));
+    }
+    report::heading(&format!("{title}, {} messages", workload.messages), "pg_postage", worker);
+    let row = |label, figure: fn(&Figures) -> f64| {
+        report::row(
+            label,
+            pairs.iter().map(|pair| figure(&pair.0)),
+            pairs.iter().map(|pair| figure(&pair.1)),
+        );
+    };
+    row("events settled per second", |run| run.events_per_second);
+    row("time to the 200, p99, ms", |run| run.p99_ms);
+    row("bytes stored per message", |run| run.bytes_per_message);
+}
+
+/// One run. The product fills `references`, and the baseline then uses the same ones.
+fn measure(stack: &impl Stack, workload: &Workload, references: &mut Vec<String>) -> Figures {
+    let (db, keys) = (stack.db(), Arc::new(Keys::random()));
+    let mut last = None;
+    for messages in workload.stretches() {
+        stack.reserve(workload, messages.clone(), references);
+        db.run("VACUUM ANALYZE");
+        db.run("CHECKPOINT");
+        let traffic = workload.traffic(messages, references, &keys);
+        let (address, _running) = stack.serve(&keys);
+
+        let posted = load::post(address, traffic.requests);
+        stack.wait_until_settled();
+        last =
+            Some((traffic.events as f64 / posted.first_post.elapsed().as_secs_f64(), posted.p99()));
+    }
+    // The workers were killed when the clock stopped, so right balances prove that they had finished.
+    stack.check(&workload.expected_totals());
+    let (events_per_second, p99) = last.expect("the timed stretch");
+    Figures {
+        events_per_second,
+        p99_ms: p99.as_secs_f64() * 1e3,
+        bytes_per_message: stack.bytes_stored() as f64 / workload.total() as f64,
+    }
+}

@@ -1,0 +1,144 @@
+//! Not even a superuser at a prompt writes to the storage by hand, and `audit()` finds what a
+//! determined one did with the guards off.
+
+use postage_tests::Db;
+
+use crate::scene;
+
+fn filled() -> Db {
+    let db = Db::ready();
+    scene::fill(&db);
+    db
+}
+
+#[test]
+fn no_table_takes_a_hand_written_change() {
+    let db = filled();
+    let before = scene::views(&db);
+    let tables = scene::relations(&db, "postage_private", 'r');
+    assert!(tables.len() > 10);
+    for table in tables {
+        let column = db.text(format!(
+            "SELECT quote_ident(attname) FROM pg_attribute
+             WHERE attrelid = '{table}'::regclass AND attnum > 0 AND attidentity = '' ORDER BY attnum LIMIT 1"
+        ));
+        for statement in [
+            format!("INSERT INTO {table} OVERRIDING SYSTEM VALUE SELECT * FROM {table}"),
+            format!("UPDATE {table} SET {column} = {column}"),
+            format!("DELETE FROM {table}"),
+            format!("WITH gone AS (DELETE FROM {table} RETURNING 1) SELECT count(*) FROM gone"),
+            format!("MERGE INTO {table} USING (SELECT) one ON true WHEN MATCHED THEN DELETE"),
+            format!("DO $$ BEGIN DELETE FROM {table}; END $$"),
+            format!("COPY {table} FROM '/dev/null'"),
+            format!("TRUNCATE {table}"),
+        ] {
+            let error = db.error(&statement);
+            assert_eq!(
+                (error.code.as_str(), error.hint.is_empty()),
+                ("PS007", false),
+                "{statement}: {error:?}"
+            );
+        }
+    }
+    assert_eq!(scene::views(&db), before);
+}
+
+#[test]
+fn no_view_lets_a_change_through() {
+    let db = filled();
+    let before = scene::views(&db);
+    for view in scene::relations(&db, "postage", 'v') {
+        db.error(format!("DELETE FROM {view}"));
+    }
+    db.error("UPDATE postage.wallets SET balance = 1000");
+    db.error("UPDATE postage.messages SET status = 'delivered'");
+    db.error("UPDATE postage.recipients SET recipient = 'other@example.com'");
+    assert_eq!(scene::views(&db), before);
+}
+
+#[test]
+fn the_guards_are_up_beside_and_after_a_call_of_the_extension() {
+    let db = filled();
+    let set_total = "UPDATE postage_private.lanes SET balance = 1000";
+    for statement in [
+        format!("SELECT postage.top_up('acme', 'k', 1); {set_total}"),
+        format!("WITH changed AS ({set_total}) SELECT postage.top_up('acme', 'k', 1)"),
+        format!(
+            "DO $$ BEGIN
+                 BEGIN PERFORM postage.reserve('acme', 'k', 'email', 'a@example.com', 999); EXCEPTION WHEN OTHERS THEN END;
+                 {set_total};
+             END $$"
+        ),
+    ] {
+        assert_eq!(db.error(&statement).code, "PS007", "{statement}");
+    }
+
+    // An error in the middle of one of the extension's own writes must not leave the way open.
+    let other = db.connect();
+    other.run("BEGIN; LOCK postage_private.transfers");
+    assert_eq!(
+        db.error("SET LOCAL lock_timeout = 1; SELECT postage.top_up('acme', 'k', 1)").code,
+        "55P03"
+    );
+    other.run("ROLLBACK");
+    assert_eq!(db.error(set_total).code, "PS007");
+}
+
+#[test]
+fn a_message_follows_the_rules_even_with_the_table_guard_off() {
+    let db = filled();
+    db.run("ALTER TABLE postage_private.messages DISABLE TRIGGER guard");
+    let like = |column, reference| {
+        format!(
+            "{column} = (SELECT {column} FROM postage_private.messages WHERE reference = '{reference}')"
+        )
+    };
+    for (reference, change) in [
+        ("held", like("charge_state", "delivered")),
+        ("held", like("seen", "delivered")),
+        (
+            "delivered",
+            like("(seen, charge_state)", "held")
+                .replace("SELECT (seen, charge_state)", "SELECT seen, charge_state"),
+        ),
+        ("refunded", like("charge_state", "delivered")),
+        ("held", "amount = amount + 1".into()),
+        ("held", "charge_on = 1 - charge_on".into()),
+    ] {
+        let statement =
+            format!("UPDATE postage_private.messages SET {change} WHERE reference = '{reference}'");
+        assert_eq!(db.error(&statement).code, "PS007", "{statement}");
+    }
+}
+
+#[test]
+fn audit_finds_what_got_around_the_guards() {
+    let db = filled();
+    db.assert_sound();
+    let one = |table| format!("WHERE ctid = (SELECT max(ctid) FROM {table})");
+    for tampering in [
+        format!("UPDATE lanes SET balance = balance + 0.000001 {}", one("lanes")),
+        format!("UPDATE lanes SET held = held + 1 {}", one("lanes")),
+        format!("DELETE FROM lanes {}", one("lanes")),
+        format!("UPDATE transfers SET amount = amount + 1 {}", one("transfers")),
+        format!("UPDATE transfers SET posted_at = posted_at + '1 second' {}", one("transfers")),
+        "UPDATE transfers SET reason = 'another' WHERE reason IS NOT NULL".into(),
+        format!("DELETE FROM transfers {}", one("transfers")),
+        format!("UPDATE events SET occurred_at = occurred_at - interval '1 day' {}", one("events")),
+        format!("DELETE FROM events {}", one("events")),
+        "UPDATE messages SET amount = 0 WHERE reference = 'cancelled'".into(),
+        "UPDATE messages SET seen = 0 WHERE reference = 'delivered'".into(),
+        "UPDATE messages SET charge_state = charge_state + 1 WHERE reference = 'held'".into(),
+        "UPDATE messages SET recipient = 'other@example.com' WHERE reference = 'held'".into(),
+        "DELETE FROM messages WHERE reference = 'cancelled'".into(),
+        "DELETE FROM provider_ids".into(),
+        format!("UPDATE requests SET body = body || ' ' {}", one("requests")),
+        format!("UPDATE requests SET headers = '{{\"a\": \"b\"}}' {}", one("requests")),
+        format!("DELETE FROM requests {}", one("requests")),
+        "UPDATE wallets SET name = 'other' WHERE name = 'acme'".into(),
+    ] {
+        db.run(format!("BEGIN; SET LOCAL session_replication_role = replica; SET LOCAL search_path = postage_private; {tampering}"));
+        assert_ne!(db.count("postage.audit()"), 0, "{tampering}");
+        db.run("ROLLBACK");
+    }
+}

@@ -1,0 +1,58 @@
+//! An installation in mid-work, with something of every sort in it.
+
+use std::collections::BTreeMap;
+
+use postage_tests::Kind::*;
+use postage_tests::webhook::{provider_id, sendgrid};
+use postage_tests::{Db, Session};
+
+/// Fills a [`Db::stocked`] database. It leaves `waiting` held with its delivery in the backlog, and
+/// the delivery of `early`, which is not reserved, parked.
+pub fn fill(db: &Db) {
+    db.run(
+        "SELECT postage.set_price('sms', 0.05, '45');
+         SELECT postage.set_policy('sms', 'accepted');
+         SELECT postage.import_wallet('old', -3, 'EUR', 0);
+         SELECT postage.adjust('acme', 'welcome', 5, 'welcome credit');
+         SELECT postage.set_low_balance('acme', 30, 'asked for it');
+         SELECT postage.reserve('acme', 'text', 'sms', '+4520123456', reference => 'text')",
+    );
+    for reference in ["held", "delivered", "bounced", "refunded", "cancelled", "waiting"] {
+        db.reserve("acme", reference, "1");
+    }
+    db.run(format!(
+        "SELECT postage.mark_sent('held', 'sendgrid', '{}'); SELECT postage.cancel('cancelled')",
+        provider_id("held")
+    ));
+    let delivered = Delivered.of("delivered");
+    db.report(&[
+        delivered.clone(),
+        Delivered.of("refunded"),
+        Bounced.of("bounced"),
+        Delivered.of("early"),
+    ]);
+    db.ingest("sendgrid", "not JSON, from someone@example.com");
+    db.ingest("sendgrid", r#"[{"event": "teleported", "email": "someone@example.com"}]"#);
+    db.report(&[delivered, Bounced.of("refunded"), Bounced.of("stranger").without_reference()]);
+    db.ingest("sendgrid", sendgrid(&[Delivered.of("waiting")]));
+}
+
+/// The relations of one kind (`r` or `v`) in a schema.
+pub fn relations(db: &Session, schema: &str, kind: char) -> Vec<String> {
+    db.column(format!(
+        "SELECT oid::regclass FROM pg_class WHERE relnamespace = '{schema}'::regnamespace AND relkind = '{kind}' ORDER BY relname"
+    ))
+}
+
+/// The rows of every public view, but for those that tell the time or the state of this server.
+pub fn views(db: &Session) -> BTreeMap<String, String> {
+    let mut views: BTreeMap<_, _> = relations(db, "postage", 'v')
+        .into_iter()
+        .map(|view| (db.text(format!("SELECT v::text FROM {view} v ORDER BY 1")), view))
+        .map(|(rows, view)| (view, rows))
+        .collect();
+    views.retain(|view, _| {
+        !["postage.metrics", "postage.alerts", "postage.installation"].contains(&view.as_str())
+    });
+    views
+}

@@ -16,7 +16,6 @@ mod order_promise;
 mod overload;
 mod prices;
 mod private_cluster;
-mod private_cluster;
 mod providers;
 mod providers_evidence;
 mod providers_libraries;

@@ -1,1 +1,22 @@
 //! Provider webhooks as evidence and as money, inside Postgres.
+//!
+//! Calls run one way: `api` to the modules below it, `settle` and `holds` to `ledger`, and all of
+//! them to `pg`. The rules themselves are in `postage_core`.
+
+mod api;
+mod error;
+mod guards;
+mod holds;
+mod inbox;
+mod input;
+mod installation;
+mod ledger;
+mod pg;
+mod prices;
+mod settle;
+mod sources;
+mod tally;
+mod wallets;
+mod worker;
+
+pgrx::pg_module_magic!();

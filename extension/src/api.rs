@@ -1,0 +1,11 @@
+//! The functions that `sql/` declares, in modules named like its files.
+
+mod books;
+mod events;
+mod inbox;
+mod installation;
+mod internal;
+mod messages;
+mod prices;
+mod review;
+mod wallets;

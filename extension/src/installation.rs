@@ -1,0 +1,123 @@
+//! Whether this installation may write, and the record of what operators do.
+
+use std::cell::Cell;
+
+use postage_core::ids::WalletId;
+use postage_core::moment::Moment;
+
+use crate::error::{Code, Error, Result};
+use crate::pg::session;
+use crate::pg::statement::{set_distributed, statement};
+use crate::pg::value::Json;
+use crate::{input, ledger};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    /// Nothing is set up, or a restore has not brought any rows yet.
+    Empty,
+    /// Restored, and waiting for `resume()`.
+    Paused,
+    Live,
+}
+
+pub fn phase() -> Phase {
+    thread_local! {
+        static LIVE_IN: Cell<u64> = const { Cell::new(0) };
+    }
+    // Only dropping the extension ends being live, and that changes the generation.
+    let generation = session::schema_generation();
+    if LIVE_IN.get() == generation {
+        return Phase::Live;
+    }
+    let live: Option<(Moment, bool)> = statement!(installation, live).first(());
+    set_distributed(live.is_some_and(|(_, distributed)| distributed));
+    if let Some((since, _)) = live {
+        // This transaction's own row may yet be rolled back.
+        if since < session::transaction_start() {
+            LIVE_IN.set(generation);
+        }
+        return Phase::Live;
+    }
+    let (has_rows,) = statement!(installation, has_rows).one(());
+    if has_rows { Phase::Paused } else { Phase::Empty }
+}
+
+/// Starts every call that writes about something that must exist. False when nothing does.
+pub fn writable() -> Result<bool> {
+    match phase() {
+        Phase::Paused => Err(Error::new(Code::Paused, "pg_postage is paused, because this database was restored")
+            .hint("Once the restore has finished, and if this copy is to take over, run SELECT postage.resume().")),
+        phase => Ok(phase == Phase::Live),
+    }
+}
+
+/// Starts every call that may be an installation's first.
+pub fn activate() -> Result<()> {
+    if !writable()? {
+        go_live();
+    }
+    Ok(())
+}
+
+pub fn go_live() {
+    if statement!(installation, create).run(()) == 1 {
+        ledger::open_lanes(WalletId::NONE, session::clock());
+    }
+    statement!(installation, go_live).run(());
+}
+
+/// Takes the lock that one `maintain()` holds at a time, waiting for it.
+pub fn stop_maintenance() {
+    statement!(installation, lock).run(());
+}
+
+/// For calls whose answer must take in all that has committed, not an older snapshot.
+pub fn require_read_committed(function: &str) -> Result<()> {
+    if session::is_read_committed() {
+        return Ok(());
+    }
+    Err(Error::new(Code::WrongState, format!("{function} needs READ COMMITTED"))
+        .hint("Call it after BEGIN ISOLATION LEVEL READ COMMITTED."))
+}
+
+/// A time that no other call has, for evidence that this call writes. It is sealed after commit.
+pub fn stamp() -> Moment {
+    loop {
+        if let Some((stamp,)) = statement!(installation, stamp).first(()) {
+            return stamp;
+        }
+    }
+}
+
+/// Who asks for a change, and why.
+#[derive(Default)]
+pub struct Why {
+    pub reason: Option<String>,
+    changed_by: Option<String>,
+}
+
+impl Why {
+    pub fn new(reason: impl Into<Option<String>>, changed_by: Option<String>) -> Result<Self> {
+        let reason = reason.into();
+        reason.as_deref().map(|reason| input::text("reason", reason)).transpose()?;
+        changed_by.as_deref().map(|person| input::name("changed_by", person)).transpose()?;
+        Ok(Self { reason, changed_by })
+    }
+
+    pub fn actor(&self) -> String {
+        session::actor(self.changed_by.as_deref())
+    }
+
+    /// Adds a row to `postage.changes`.
+    pub fn record(
+        &self,
+        action: &str,
+        wallet: Option<&str>,
+        subject: Option<&str>,
+        detail: serde_json::Value,
+    ) {
+        let change =
+            (stamp(), action, wallet, subject, Json::from(detail), &self.reason, self.actor());
+        statement!(installation, record_change).run(change);
+    }
+}

@@ -1,0 +1,8 @@
+//! The border with Postgres: values, statements, entry points and errors. The only `unsafe` code.
+#![allow(unsafe_code)]
+
+pub mod function;
+pub mod session;
+pub mod statement;
+pub mod trigger;
+pub mod value;

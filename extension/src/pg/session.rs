@@ -1,0 +1,161 @@
+//! The backend's clock, identity, errors and transactions.
+
+use std::cell::Cell;
+use std::ffi::{CStr, CString};
+use std::panic::AssertUnwindSafe;
+
+use pgrx::pg_sys::{self, panic::CaughtError};
+use pgrx::{PgSqlErrorCode, PgTryBuilder};
+use postage_core::moment::Moment;
+
+use crate::error::Error;
+
+/// The time now, not that of the transaction's start.
+pub fn clock() -> Moment {
+    Moment(unsafe { pg_sys::GetCurrentTimestamp() })
+}
+
+/// Tells this transaction from the backend's others.
+pub fn transaction_start() -> Moment {
+    Moment(unsafe { pg_sys::GetCurrentTransactionStartTimestamp() })
+}
+
+pub fn is_read_committed() -> bool {
+    unsafe { pg_sys::XactIsoLevel <= pg_sys::XACT_READ_COMMITTED as i32 }
+}
+
+/// Who logged in, the role that they took on, and whom they say they act for.
+pub fn actor(on_behalf_of: Option<&str>) -> String {
+    let name =
+        |role| unsafe { CStr::from_ptr(pg_sys::GetUserNameFromId(role, false)) }.to_string_lossy();
+    let (login, role) =
+        unsafe { (name(pg_sys::GetSessionUserId()), name(pg_sys::GetOuterUserId())) };
+    let user = if login == role { login.into_owned() } else { format!("{login} as {role}") };
+    match on_behalf_of {
+        Some(person) => format!("{person} ({user})"),
+        None => user,
+    }
+}
+
+/// Unguessable bytes. They are drawn in bulk, because each draw has a high fixed cost.
+pub fn random<const N: usize>() -> [u8; N] {
+    thread_local! {
+        static POOL: std::cell::RefCell<Vec<u8>> = const { std::cell::RefCell::new(Vec::new()) };
+    }
+    POOL.with_borrow_mut(|pool| {
+        if pool.len() < N {
+            let mut fresh = vec![0; 4096];
+            let drawn = unsafe { pg_sys::pg_strong_random(fresh.as_mut_ptr().cast(), fresh.len()) };
+            assert!(drawn, "the system gave no random bytes");
+            *pool = fresh;
+        }
+        std::array::from_fn(|_| pool.pop().expect("the pool was just filled"))
+    })
+}
+
+/// Makes this transaction's commit wait for the disk. A stricter setting stays as it is.
+pub fn require_durable_commit() {
+    use pg_sys::{GucAction, GucContext, GucSource, SyncCommitLevel};
+    unsafe {
+        if pg_sys::synchronous_commit == SyncCommitLevel::SYNCHRONOUS_COMMIT_OFF as i32 {
+            pg_sys::set_config_option(
+                c"synchronous_commit".as_ptr(),
+                c"on".as_ptr(),
+                GucContext::PGC_USERSET,
+                GucSource::PGC_S_SESSION,
+                GucAction::GUC_ACTION_LOCAL,
+                true,
+                0,
+                false,
+            );
+        }
+    }
+}
+
+pub fn check_for_interrupts() {
+    pgrx::check_for_interrupts!();
+}
+
+/// A number that changes whenever any table's definition may have.
+pub fn schema_generation() -> u64 {
+    thread_local! {
+        static GENERATION: Cell<u64> = const { Cell::new(0) };
+    }
+    unsafe extern "C-unwind" fn changed(_: pg_sys::Datum, _: pg_sys::Oid) {
+        GENERATION.set(GENERATION.get() + 1);
+    }
+    if GENERATION.get() == 0 {
+        unsafe { pg_sys::CacheRegisterRelcacheCallback(Some(changed), pg_sys::Datum::null()) };
+        GENERATION.set(1);
+    }
+    GENERATION.get()
+}
+
+/// Raises an error under its own SQLSTATE, which pgrx's closed list of codes cannot.
+pub fn raise(error: &Error) -> ! {
+    let text = |text: &str| CString::new(text).expect("errors hold no NUL");
+    let (message, hint) = (text(&error.message), error.hint.as_deref().map(text));
+    let mut data = pg_sys::ErrorData {
+        elevel: pg_sys::PGERROR as i32,
+        sqlerrcode: error
+            .code
+            .sqlstate()
+            .bytes()
+            .rev()
+            .fold(0, |code, c| code << 6 | i32::from(c - b'0')),
+        message: message.as_ptr().cast_mut(),
+        hint: hint.as_ref().map_or(std::ptr::null_mut(), |hint| hint.as_ptr().cast_mut()),
+        ..Default::default()
+    };
+    unsafe { pg_sys::ThrowErrorData(&mut data) };
+    unreachable!("an error does not return")
+}
+
+/// Runs `work`, and raises `instead` should it break a unique key.
+pub fn on_duplicate_key<T>(work: impl FnOnce() -> T, instead: Error) -> T {
+    PgTryBuilder::new(AssertUnwindSafe(work))
+        .catch_when(PgSqlErrorCode::ERRCODE_UNIQUE_VIOLATION, move |_| {
+            unsafe { pg_sys::FlushErrorState() };
+            raise(&instead)
+        })
+        .execute()
+}
+
+/// Runs `work` in a subtransaction. If it fails, it is undone and its error's message returned.
+///
+/// Errors that say nothing about the work itself (a cancel, a deadlock, a lost connection, a full
+/// disk) are raised as usual.
+pub fn attempt<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    let (memory, owner) = unsafe { (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) };
+    let leave = move |end: unsafe fn()| unsafe {
+        end();
+        pg_sys::CurrentMemoryContext = memory;
+        pg_sys::CurrentResourceOwner = owner;
+    };
+    unsafe {
+        pg_sys::BeginInternalSubTransaction(std::ptr::null());
+        pg_sys::CurrentMemoryContext = memory;
+    }
+    PgTryBuilder::new(AssertUnwindSafe(|| {
+        let done = work();
+        leave(pg_sys::ReleaseCurrentSubTransaction);
+        Ok(done)
+    }))
+    .catch_others(move |caught| {
+        let (CaughtError::PostgresError(report)
+        | CaughtError::ErrorReport(report)
+        | CaughtError::RustPanic { ereport: report, .. }) = &caught;
+        unsafe { pg_sys::CurrentMemoryContext = memory };
+        let class = [0, 6].map(|shift| (report.sql_error_code() as i32 >> shift & 63) as u8 + b'0');
+        let passing = matches!(caught, CaughtError::PostgresError(_))
+            && matches!(&class, b"08" | b"25" | b"40" | b"53" | b"55" | b"57" | b"58");
+        let original = passing.then(|| unsafe { pg_sys::CopyErrorData() });
+        unsafe { pg_sys::FlushErrorState() };
+        leave(pg_sys::RollbackAndReleaseCurrentSubTransaction);
+        if let Some(original) = original {
+            unsafe { pg_sys::ReThrowError(original) };
+        }
+        Err(report.message().to_owned())
+    })
+    .execute()
+}

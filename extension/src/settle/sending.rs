@@ -1,0 +1,111 @@
+//! What a sender says about its messages: sent, or cancelled.
+
+use foldhash::HashMap;
+use postage_core::ids::{Alias, MessageId};
+use postage_core::rules::Fact;
+use postage_core::wallet::{Cause, Lane};
+
+use super::{Message, Settlement, Summary, unknown_reference};
+use crate::error::{Code, Error, Result, quoted};
+use crate::input;
+use crate::pg::session;
+use crate::pg::statement::statement;
+use crate::pg::value::column;
+use crate::sources::Source;
+use crate::worker::rechecks;
+
+/// Locks the messages, and tells for each reference where its message is among them.
+fn locate(references: &[Option<&str>]) -> (Vec<Message>, Vec<Result<usize>>) {
+    let messages = super::lock(references.iter().flatten().copied().collect());
+    let index: HashMap<&str, usize> =
+        messages.iter().enumerate().map(|(at, message)| (message.reference.as_str(), at)).collect();
+    let places = references.iter().map(|reference| {
+        let reference = input::name("reference", *reference)?;
+        index.get(reference).copied().ok_or_else(|| unknown_reference(reference))
+    });
+    let places = places.collect();
+    (messages, places)
+}
+
+/// Touches no wallet, so a long transaction of these holds up only its own messages.
+pub fn mark_sent(
+    source: &Source,
+    references: &[Option<&str>],
+    provider_ids: &[Option<&str>],
+) -> Vec<Result<Summary>> {
+    let (mut messages, places) = locate(references);
+    let mut marked = Vec::new();
+    let results = places.into_iter().zip(provider_ids).map(|(at, id)| {
+        let (at, id) = (at?, id.map(|id| source.provider.canonical_message_id(id)));
+        let (message, id) = (&mut messages[at], input::name("provider_message_id", id)?);
+        match &message.sent {
+            Some(sent) if (sent.0, sent.1.as_str()) == (source.id, id) => {
+                Ok(message.summary("repeated"))
+            }
+            Some(_) => Err(Error::reused("this reference", "source or provider message id")
+                .hint("A resend is a message of its own: reserve it under a new key.")),
+            None => {
+                message.state.apply(Fact::Sent);
+                message.sent = Some((source.id, id.to_owned()));
+                marked.push((at, id));
+                Ok(message.summary("sent"))
+            }
+        }
+    });
+    let results = results.collect();
+    if !marked.is_empty() {
+        statement!(messages, save_sent).run((
+            column(&marked, |(at, _)| messages[*at].address),
+            column(&marked, |(at, _)| messages[*at].id.wallet),
+            column(&marked, |(at, _)| messages[*at].state.seen),
+            column(&marked, |(_, id)| *id),
+            source.id,
+            session::clock(),
+        ));
+    }
+    add_provider_ids(column(&marked, |(at, id)| {
+        (Alias::provider_id(source.id, id), messages[*at].id)
+    }));
+    results
+}
+
+pub fn add_provider_ids(mut rows: Vec<(Alias, MessageId)>) {
+    if rows.is_empty() {
+        return;
+    }
+    rows.sort_unstable();
+    let aliases = column(&rows, |row| row.0);
+    statement!(provider_ids, insert).run((
+        &aliases,
+        column(&rows, |row| row.1.wallet),
+        column(&rows, |row| row.1.reserved_at),
+    ));
+    rechecks::add_aliases(&aliases);
+}
+
+pub fn cancel(references: &[Option<&str>]) -> Vec<Result<Summary>> {
+    let (messages, places) = locate(references);
+    let mut settlement = Settlement::begin(Lane::Applications, messages);
+    let results = places.into_iter().map(|at| {
+        let at = at?;
+        let message = &settlement.messages[at];
+        let seen = message.state.seen;
+        if seen.has(Fact::Cancelled) {
+            return Ok(message.summary("repeated"));
+        }
+        if seen.provider_has_reported() || seen.has(Fact::Precharged) {
+            let reference = quoted(&message.reference);
+            let text = format!(
+                "message {reference} has left and cannot be cancelled: it is {}",
+                seen.status()
+            );
+            return Err(Error::new(Code::WrongState, text)
+                .hint("Its events settle it. To give back a charge, use postage.refund."));
+        }
+        settlement.apply(at, Fact::Cancelled, Cause::Cancel);
+        Ok(settlement.messages[at].summary("cancelled"))
+    });
+    let results = results.collect();
+    settlement.save();
+    results
+}

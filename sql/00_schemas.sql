@@ -1,0 +1,30 @@
+-- Files are joined in name order into the install script:
+--   0x schemas and roles   1x tables   2x internal functions and views   3x-7x what users see
+--   9x what applies to every object: guards, dumps, privileges, column comments
+
+DO $$
+DECLARE
+    role text;
+BEGIN
+    IF current_setting('server_encoding') <> 'UTF8' THEN
+        RAISE EXCEPTION 'pg_postage needs a UTF8 database, and this one is %', current_setting('server_encoding')
+            USING ERRCODE = 'PS003', HINT = 'Use CREATE DATABASE ... ENCODING ''UTF8'' TEMPLATE template0.';
+    END IF;
+    -- Roles belong to the cluster, so another database may have made them, or be making them now.
+    FOREACH role IN ARRAY ARRAY['postage_admin', 'postage_app', 'postage_relay', 'postage_sender',
+                                'postage_reporter', 'postage_auditor'] LOOP
+        BEGIN
+            IF to_regrole(role) IS NULL THEN
+                EXECUTE format('CREATE ROLE %I NOLOGIN', role);
+            END IF;
+        EXCEPTION WHEN unique_violation THEN
+            NULL;
+        END;
+    END LOOP;
+END $$;
+
+CREATE SCHEMA postage;
+COMMENT ON SCHEMA postage IS 'The functions and views of pg_postage.';
+
+CREATE SCHEMA postage_private;
+COMMENT ON SCHEMA postage_private IS 'The storage of pg_postage. It may change in any release: use schema postage.';

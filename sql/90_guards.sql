@@ -1,0 +1,29 @@
+CREATE FUNCTION postage_private.guard_table() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'guard_table_wrapper';
+
+CREATE FUNCTION postage_private.guard_message() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'guard_message_wrapper';
+
+-- Only the extension's own statements write to its tables. The argument lists what not even they
+-- may do to a table.
+DO $$
+DECLARE
+    name text;
+BEGIN
+    FOR name IN SELECT relname FROM pg_class WHERE relnamespace = 'postage_private'::regnamespace AND relkind = 'r' LOOP
+        EXECUTE format(
+            'CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON postage_private.%I
+             FOR EACH STATEMENT EXECUTE FUNCTION postage_private.guard_table(%L)',
+            name,
+            CASE
+                WHEN name IN ('transfers', 'events', 'repeats', 'provider_ids', 'checkpoints', 'changes', 'sources',
+                              'seals', 'attempt_outcomes', 'attempts') THEN 'UPDATE DELETE TRUNCATE'
+                WHEN name IN ('messages', 'requests', 'wallets', 'lanes', 'payments', 'sends') THEN 'DELETE TRUNCATE'
+                ELSE 'TRUNCATE'
+            END);
+    END LOOP;
+END $$;
+
+-- Whoever changes a message, the extension included, changes it by the rules.
+CREATE TRIGGER guard_rules AFTER UPDATE ON postage_private.messages
+    FOR EACH ROW EXECUTE FUNCTION postage_private.guard_message();

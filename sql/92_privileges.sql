@@ -1,0 +1,27 @@
+-- Each function and view has its own grants beside it. This is what holds for all of them.
+
+GRANT USAGE ON SCHEMA postage
+    TO postage_admin, postage_app, postage_relay, postage_sender, postage_reporter, postage_auditor;
+REVOKE ALL ON ALL FUNCTIONS IN SCHEMA postage, postage_private FROM PUBLIC;
+GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA postage TO postage_admin;
+GRANT SELECT ON ALL TABLES IN SCHEMA postage TO postage_admin;
+
+DO $$
+DECLARE
+    routine regprocedure;
+BEGIN
+    FOR routine IN
+        SELECT oid FROM pg_proc
+        WHERE pronamespace IN ('postage'::regnamespace, 'postage_private'::regnamespace) AND prosecdef
+    LOOP
+        EXECUTE format('ALTER FUNCTION %s SET search_path = pg_catalog, pg_temp', routine);
+    END LOOP;
+    -- A view calls functions with its reader's rights. These read no table, and without USAGE on
+    -- their schema nobody can call them by name.
+    FOR routine IN
+        SELECT oid FROM pg_proc WHERE pronamespace = 'postage_private'::regnamespace AND provolatile = 'i'
+    LOOP
+        EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO postage_admin, postage_app, postage_relay, postage_sender,
+                        postage_reporter, postage_auditor', routine);
+    END LOOP;
+END $$;

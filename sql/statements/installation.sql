@@ -1,0 +1,45 @@
+-- name: live
+SELECT since, distributed FROM postage_private.live;
+
+-- name: has_rows
+SELECT EXISTS (SELECT FROM postage_private.installation) OR EXISTS (SELECT FROM postage_private.sources)
+    OR EXISTS (SELECT FROM postage_private.wallets) OR EXISTS (SELECT FROM postage_private.lanes)
+    OR EXISTS (SELECT FROM postage_private.changes);
+
+-- name: create
+INSERT INTO postage_private.installation (created_at, time_zone) VALUES (now(), 'UTC') ON CONFLICT DO NOTHING;
+
+-- name: go_live
+INSERT INTO postage_private.live (since) VALUES (now()) ON CONFLICT DO NOTHING;
+
+-- name: lock
+SELECT FROM postage_private.live FOR NO KEY UPDATE;
+
+-- name: try_lock
+SELECT FROM postage_private.live FOR NO KEY UPDATE SKIP LOCKED;
+
+-- name: share
+SELECT closed_until FROM postage_private.installation FOR KEY SHARE;
+
+-- name: lock_for_closing
+SELECT closed_until FROM postage_private.installation FOR UPDATE;
+
+-- name: close
+UPDATE postage_private.installation SET closed_until = $1;
+
+-- name: time_zone
+SELECT time_zone FROM postage_private.installation;
+
+-- name: known_time_zone (scan)
+-- AT TIME ZONE reads a name such as CET as a fixed abbreviation, without its summer time.
+SELECT name FROM pg_timezone_names WHERE lower(name) = lower($1) AND (name LIKE '%/%' OR name IN ('UTC', 'GMT'));
+
+-- name: set_time_zone
+UPDATE postage_private.installation SET time_zone = $1 WHERE closed_until IS NULL;
+
+-- name: stamp
+INSERT INTO postage_private.unsealed VALUES (clock_timestamp()) ON CONFLICT DO NOTHING RETURNING stamp;
+
+-- name: record_change
+INSERT INTO postage_private.changes (changed_at, action, wallet, subject, detail, reason, changed_by)
+VALUES ($1, $2, $3, $4, $5, $6, $7);

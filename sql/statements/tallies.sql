@@ -1,0 +1,23 @@
+-- name: add
+INSERT INTO postage_private.tallies (counted_at, source_id, figure, label, count)
+SELECT statement_timestamp(), unnest($1), unnest($2), unnest($3), unnest($4);
+
+-- name: fold (scan)
+WITH taken AS (DELETE FROM postage_private.tallies WHERE counted_at <= $1 RETURNING *)
+INSERT INTO postage_private.hourly_tallies AS h (hour, last_at, count, source_id, figure, label)
+SELECT date_trunc('hour', counted_at, 'UTC'), max(counted_at), sum(count), source_id, figure, label
+FROM taken
+GROUP BY 1, source_id, figure, label
+ON CONFLICT (hour, source_id, figure, label)
+    DO UPDATE SET count = h.count + excluded.count, last_at = greatest(h.last_at, excluded.last_at);
+
+-- name: fold_old_hours
+WITH taken AS (
+    DELETE FROM postage_private.hourly_tallies WHERE hour > '-infinity' AND hour < $1 - interval '72 hours' RETURNING *
+)
+INSERT INTO postage_private.hourly_tallies AS h (hour, last_at, count, source_id, figure, label)
+SELECT '-infinity', max(last_at), sum(count), source_id, figure, label
+FROM taken
+GROUP BY source_id, figure, label
+ON CONFLICT (hour, source_id, figure, label)
+    DO UPDATE SET count = h.count + excluded.count, last_at = greatest(h.last_at, excluded.last_at);

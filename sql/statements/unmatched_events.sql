@@ -1,0 +1,56 @@
+-- name: add
+INSERT INTO postage_private.unmatched_events (received_at, occurred_at, reference_alias, provider_alias, position,
+                                              source_id, kind, reason, state, fingerprint, payload_sha256, provider_type,
+                                              reference, provider_message_id, recipient)
+SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5), unnest($6), unnest($7), unnest($8), unnest($9),
+       unnest($10), unnest($11), unnest($12), unnest($13), unnest($14), unnest($15)
+ON CONFLICT (fingerprint, source_id) DO NOTHING
+RETURNING id, reference_alias IS NOT NULL OR provider_alias IS NOT NULL;
+
+-- name: with_fingerprints
+SELECT fingerprint, source_id, state IN ('attached', 'dismissed') FROM postage_private.unmatched_events
+WHERE fingerprint = ANY ($1);
+
+-- name: waiting_for
+SELECT id FROM postage_private.unmatched_events WHERE reference_alias = ANY ($1)
+UNION ALL
+SELECT id FROM postage_private.unmatched_events WHERE provider_alias = ANY ($1);
+
+-- name: existing_ids
+SELECT id FROM postage_private.unmatched_events WHERE id = ANY ($1);
+
+-- name: parked
+SELECT id FROM postage_private.unmatched_events WHERE id = ANY ($1) AND state = 'parked';
+
+-- name: try_lock
+SELECT id, reason, state <> 'parked', source_id, payload_sha256, received_at, position, kind, provider_type, reference,
+       provider_message_id, recipient, occurred_at, fingerprint
+FROM postage_private.unmatched_events
+WHERE id = ANY ($1)
+FOR UPDATE SKIP LOCKED;
+
+-- name: lock
+SELECT id, reason, state <> 'parked', source_id, payload_sha256, received_at, position, kind, provider_type, reference,
+       provider_message_id, recipient, occurred_at, fingerprint
+FROM postage_private.unmatched_events
+WHERE id = $1 AND state <> 'kept'
+FOR UPDATE;
+
+-- name: set_reason
+UPDATE postage_private.unmatched_events SET reason = $2 WHERE id = $1;
+
+-- name: decide
+UPDATE postage_private.unmatched_events SET state = $2
+WHERE id = ANY (ARRAY(
+    SELECT id FROM postage_private.unmatched_events WHERE id = ANY ($1) AND state = 'parked' ORDER BY id FOR UPDATE))
+RETURNING id;
+
+-- name: remove
+DELETE FROM postage_private.unmatched_events WHERE id = ANY ($1);
+
+-- name: forget_replayed (scan)
+DELETE FROM postage_private.unmatched_events e
+WHERE state IN ('parked', 'kept') AND EXISTS (
+    SELECT FROM postage_private.backlog b
+    WHERE b.is_replay AND b.id > $1
+      AND (b.payload_sha256, b.source_id, b.received_at) = (e.payload_sha256, e.source_id, e.received_at));

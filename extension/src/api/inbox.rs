@@ -126,7 +126,8 @@ fn quarantine(
     reason: String,
 ) -> Result<bool> {
     installation::writable()?;
-    let (source, reason) = (sources::find(&source)?, input::name("reason", reason.as_str())?);
+    let reason = input::name("reason", reason.as_str())?;
+    let Some(source) = sources::named([source.as_str()]).pop() else { return Ok(false) };
     let size =
         (body.0.len() + query.len() + headers.len() + url.as_ref().map_or(0, String::len) + 1024)
             as i64;

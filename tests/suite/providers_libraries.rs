@@ -113,7 +113,9 @@ fn postal_by_openssl_old_and_new() {
     let web_key_set =
         json!({"keys": [{"kty": "RSA", "n": n, "e": "AQAB", "use": "sig"}]}).to_string();
 
+    let base64: String = old.public.lines().filter(|line| !line.starts_with('-')).collect();
     let cases = [
+        (format!("v=DKIM1; t=s; h=sha256; p={base64};"), "sha1", "X-Postal-Signature"),
         (old.public, "sha1", "X-Postal-Signature"),
         (web_key_set, "sha256", "X-Postal-Signature-256"),
     ];

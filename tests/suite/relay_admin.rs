@@ -26,7 +26,11 @@ fn metrics_count_each_outcome_and_carry_the_databases_views() {
     assert_eq!(relay.send(&ResendKey::random().sign("resend", "1", "{}")).status, 401);
     assert_eq!(relay.send(&Request::post("/hooks/resend", "{}")).status, 401);
     assert_eq!(relay.send(&Request::post("/hooks/ada@example.com", "{}")).status, 404);
-    db.run("SELECT postage.adjust('acme', 'arrears', -150, 'imported')");
+    // A late capture takes the wallet under its floor, which alerts.
+    db.reserve("acme", "late", "80");
+    db.run("SELECT postage.cancel('late')");
+    db.reserve("acme", "m2", "80");
+    db.report(&[Kind::Delivered.of("late"), Kind::Delivered.of("m2")]);
 
     for outcome in ["stored", "repeated", "wrong_signature", "missing_signature"] {
         assert_eq!(

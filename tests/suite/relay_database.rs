@@ -108,7 +108,7 @@ fn a_serializable_default_and_an_empty_search_path_change_nothing() {
     });
     assert_eq!(settled_wallet(&db), "68|0|68");
     for relay in &relays {
-        assert_eq!(metric(relay, "database_up"), 1);
+        assert_eq!(relay.get("/readyz").status, 200);
         assert!(!relay.process.log().contains("ERROR"), "{}", relay.process.log());
     }
 }

@@ -60,7 +60,7 @@ impl Material {
         (key.len() == ED25519_KEY_BYTES).then_some(Self::Ed25519(key))
     }
 
-    /// A public key, a certificate, or the JSON Web Key Set that Postal publishes.
+    /// A public key, a certificate, or the JSON Web Key Set or DKIM record that Postal publishes.
     pub fn rsa(text: &str) -> Option<Self> {
         #[derive(Deserialize)]
         struct WebKey {
@@ -76,7 +76,8 @@ impl Material {
             let e = BASE64_URL_SAFE_NO_PAD.decode(key.e).ok()?;
             return Some(Self::Rsa(RsaPublicKeyComponents { n, e }));
         }
-        let key = public_key(&decode_pem(text)?)?;
+        let dkim = text.split(';').find_map(|part| part.trim().strip_prefix("p="));
+        let key = public_key(&decode_pem(dkim.unwrap_or(text))?)?;
         let [n, e] = <[UintRef; 2]>::from_der(&key).ok()?.map(|part| part.as_bytes().to_vec());
         Some(Self::Rsa(RsaPublicKeyComponents { n, e }))
     }

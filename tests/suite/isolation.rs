@@ -41,7 +41,7 @@ fn an_old_snapshot_cannot_spend_past_another_callers_change() {
         "pay_out('acme', 'other', 60, 'why')",
         "adjust('acme', 'other', -60, 'why')",
         "chargeback('acme', 'other', 60, 'why')",
-        "import_message('acme', 'other', 'email', 'a@example.com', 60)",
+        "import_message('acme', 'other', 'email', 'a@example.com', 60, 'other')",
         "set_floor('acme', 80, 'why')",
         "freeze_wallet('acme', 'why')",
     ] {

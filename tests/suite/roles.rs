@@ -28,7 +28,7 @@ const RIGHTS: &[(&str, &str)] = &[
     ("postage.unfreeze_wallet('acme', 'why')", ""),
     ("postage.create_wallet('new', floor => 0)", ""),
     ("postage.import_wallet('new', 1000)", ""),
-    ("postage.import_message('acme', 'k', 'email', 'a@example.com', 1, charged => true)", ""),
+    ("postage.import_message('acme', 'k', 'email', 'a@example.com', 1, 'k', charged => true)", ""),
     ("postage.set_price('sms', 0)", ""),
     ("postage.set_policy('sms')", ""),
     ("postage.create_source('new', 'resend')", ""),

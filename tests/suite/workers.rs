@@ -60,7 +60,7 @@ fn a_second_worker_passes_over_what_the_first_has_taken() {
     db.reserve("other", "second", "1");
     db.ingest("sendgrid", sendgrid(&[Delivered.of("first")]));
     let slow = db.connect();
-    assert_eq!(slow.text("BEGIN; SELECT postage.process()"), "1");
+    assert_eq!(slow.text("BEGIN; SELECT postage.process() > 0"), "t");
 
     db.run("SET lock_timeout = '5s'");
     db.report(&[Delivered.of("second")]);

@@ -17,8 +17,9 @@ BEGIN
             name,
             CASE
                 WHEN name IN ('transfers', 'events', 'repeats', 'provider_ids', 'checkpoints', 'changes', 'sources',
-                              'seals', 'attempt_outcomes', 'attempts') THEN 'UPDATE DELETE TRUNCATE'
-                WHEN name IN ('messages', 'requests', 'wallets', 'lanes', 'payments', 'sends') THEN 'DELETE TRUNCATE'
+                              'seals', 'attempts', 'receipt_steps', 'templates') THEN 'UPDATE DELETE TRUNCATE'
+                WHEN name IN ('messages', 'requests', 'wallets', 'lanes', 'payments', 'sends',
+                              'attempt_outcomes') THEN 'DELETE TRUNCATE'
                 ELSE 'TRUNCATE'
             END);
     END LOOP;

@@ -52,7 +52,7 @@ CREATE TABLE postage_private.tallies (
     source_id smallint NOT NULL,
     figure text NOT NULL,
     label text NOT NULL
-);
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000);
 
 -- Hours older than three days are folded into the hour '-infinity'.
 CREATE TABLE postage_private.hourly_tallies (

@@ -24,6 +24,7 @@ CREATE TABLE postage_private.backlog (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     variant bigint NOT NULL,
     received_at timestamptz NOT NULL,
+    queued_at timestamptz NOT NULL DEFAULT statement_timestamp(),  -- later than that for a replay or a retry
     size integer NOT NULL,
     source_id smallint NOT NULL,
     failures smallint NOT NULL DEFAULT 0,

@@ -8,4 +8,5 @@ mod internal;
 mod messages;
 mod prices;
 mod review;
+mod signals;
 mod wallets;

@@ -3,11 +3,17 @@
 use std::collections::BTreeMap;
 
 use postage_core::ids::SourceId;
+use postage_core::moment::{Moment, Span};
 
+use crate::pg::session;
 use crate::pg::statement::statement;
 use crate::pg::value::column;
 
-/// What is counted, per source and label.
+/// On average, by chance, so that it also holds for connections that make one call each.
+const SAVES_PER_MERGE: u16 = 1024;
+const SAMPLE_INTERVAL: Span = Span::seconds(60);
+
+/// What is counted, per source and label. The statements that park and unpark events count those.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Figure {
     /// Authentic requests, by outcome.
@@ -57,6 +63,26 @@ impl<'a> Tally<'a> {
                 column(&rows, |(key, _)| key.2),
                 column(&rows, |(_, count)| *count),
             ));
+            // Keeps the table short, and so the alerts quick, just when `maintain` is not running.
+            let is_due = u16::from_ne_bytes(session::random()) % SAVES_PER_MERGE == 0;
+            if is_due && session::is_read_committed() {
+                statement!(tallies, merge).run(());
+            }
+        }
+    }
+}
+
+/// Folds new counts into hours, and notes the backlog's length. For `maintain` alone.
+pub fn fold() {
+    let now = session::clock();
+    statement!(tallies, fold).run(());
+    statement!(tallies, fold_old_hours).run((now,));
+    let last: Option<(Moment, i64, i64)> = statement!(signals, last_sample).first(());
+    if last.is_none_or(|(at, ..)| now - at >= SAMPLE_INTERVAL) {
+        let (requests,): (i64,) = statement!(signals, backlog_size).one(());
+        let (_, previous, before) = last.unwrap_or((now, 0, 0));
+        if (requests, previous, before) != (0, 0, 0) {
+            statement!(signals, sample).run((now, requests, previous));
         }
     }
 }

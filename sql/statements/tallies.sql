@@ -2,8 +2,23 @@
 INSERT INTO postage_private.tallies (counted_at, source_id, figure, label, count)
 SELECT statement_timestamp(), unnest($1), unnest($2), unnest($3), unnest($4);
 
+-- name: merge (scan)
+WITH taken AS (
+    DELETE FROM postage_private.tallies
+    WHERE ctid = ANY (ARRAY(SELECT ctid FROM postage_private.tallies LIMIT 100000 FOR UPDATE SKIP LOCKED))
+    RETURNING *
+)
+INSERT INTO postage_private.tallies (counted_at, count, source_id, figure, label)
+SELECT max(counted_at), sum(count), source_id, figure, label
+FROM taken
+GROUP BY date_trunc('hour', counted_at, 'UTC'), source_id, figure, label;
+
 -- name: fold (scan)
-WITH taken AS (DELETE FROM postage_private.tallies WHERE counted_at <= $1 RETURNING *)
+WITH taken AS (
+    DELETE FROM postage_private.tallies
+    WHERE ctid = ANY (ARRAY(SELECT ctid FROM postage_private.tallies LIMIT 100000 FOR UPDATE SKIP LOCKED))
+    RETURNING *
+)
 INSERT INTO postage_private.hourly_tallies AS h (hour, last_at, count, source_id, figure, label)
 SELECT date_trunc('hour', counted_at, 'UTC'), max(counted_at), sum(count), source_id, figure, label
 FROM taken

@@ -1,11 +1,19 @@
+-- Whatever parks or unparks events tallies it, so that the metrics need not count them.
+
 -- name: add
-INSERT INTO postage_private.unmatched_events (received_at, occurred_at, reference_alias, provider_alias, position,
-                                              source_id, kind, reason, state, fingerprint, payload_sha256, provider_type,
-                                              reference, provider_message_id, recipient)
-SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5), unnest($6), unnest($7), unnest($8), unnest($9),
-       unnest($10), unnest($11), unnest($12), unnest($13), unnest($14), unnest($15)
-ON CONFLICT (fingerprint, source_id) DO NOTHING
-RETURNING id, reference_alias IS NOT NULL OR provider_alias IS NOT NULL;
+WITH changed AS (
+    INSERT INTO postage_private.unmatched_events (received_at, occurred_at, reference_alias, provider_alias, position,
+                                                  source_id, kind, reason, state, fingerprint, payload_sha256, provider_type,
+                                                  reference, provider_message_id, recipient)
+    SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5), unnest($6), unnest($7), unnest($8), unnest($9),
+           unnest($10), unnest($11), unnest($12), unnest($13), unnest($14), unnest($15)
+    ON CONFLICT (fingerprint, source_id) DO NOTHING
+    RETURNING id, source_id, state, reference_alias IS NOT NULL OR provider_alias IS NOT NULL AS has_alias
+), counted AS (
+    INSERT INTO postage_private.tallies (counted_at, count, source_id, figure, label)
+    SELECT statement_timestamp(), count(*), source_id, 'parked', '' FROM changed WHERE state = 'parked' GROUP BY source_id
+)
+SELECT id, has_alias FROM changed;
 
 -- name: with_fingerprints
 SELECT fingerprint, source_id, state IN ('attached', 'dismissed') FROM postage_private.unmatched_events
@@ -40,17 +48,33 @@ FOR UPDATE;
 UPDATE postage_private.unmatched_events SET reason = $2 WHERE id = $1;
 
 -- name: decide
-UPDATE postage_private.unmatched_events SET state = $2
-WHERE id = ANY (ARRAY(
-    SELECT id FROM postage_private.unmatched_events WHERE id = ANY ($1) AND state = 'parked' ORDER BY id FOR UPDATE))
-RETURNING id;
+WITH changed AS (
+    UPDATE postage_private.unmatched_events SET state = $2
+    WHERE id = ANY (ARRAY(
+        SELECT id FROM postage_private.unmatched_events WHERE id = ANY ($1) AND state = 'parked' ORDER BY id FOR UPDATE))
+    RETURNING id, source_id
+), counted AS (
+    INSERT INTO postage_private.tallies (counted_at, count, source_id, figure, label)
+    SELECT statement_timestamp(), -count(*), source_id, 'parked', '' FROM changed GROUP BY source_id
+)
+SELECT id FROM changed;
 
 -- name: remove
-DELETE FROM postage_private.unmatched_events WHERE id = ANY ($1);
+WITH changed AS (
+    DELETE FROM postage_private.unmatched_events WHERE id = ANY ($1)
+    RETURNING source_id, state
+)
+INSERT INTO postage_private.tallies (counted_at, count, source_id, figure, label)
+SELECT statement_timestamp(), -count(*), source_id, 'parked', '' FROM changed WHERE state = 'parked' GROUP BY source_id;
 
 -- name: forget_replayed (scan)
-DELETE FROM postage_private.unmatched_events e
-WHERE state IN ('parked', 'kept') AND EXISTS (
-    SELECT FROM postage_private.backlog b
-    WHERE b.is_replay AND b.id > $1
-      AND (b.payload_sha256, b.source_id, b.received_at) = (e.payload_sha256, e.source_id, e.received_at));
+WITH changed AS (
+    DELETE FROM postage_private.unmatched_events e
+    WHERE state IN ('parked', 'kept') AND EXISTS (
+        SELECT FROM postage_private.backlog b
+        WHERE b.is_replay AND b.id > $1
+          AND (b.payload_sha256, b.source_id, b.received_at) = (e.payload_sha256, e.source_id, e.received_at))
+    RETURNING source_id, state
+)
+INSERT INTO postage_private.tallies (counted_at, count, source_id, figure, label)
+SELECT statement_timestamp(), -count(*), source_id, 'parked', '' FROM changed WHERE state = 'parked' GROUP BY source_id;

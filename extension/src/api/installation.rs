@@ -11,7 +11,7 @@ use crate::pg::session;
 use crate::pg::statement::statement;
 use crate::pg::value::Word;
 use crate::worker::{self, expiry, summaries};
-use crate::{input, sources};
+use crate::{input, sources, tally};
 
 export! {
     version();
@@ -113,9 +113,7 @@ fn maintain() -> Result<Row<(i32, i32, bool)>> {
     // Locking wallets a second time would break their order, so expiry waits for the next call.
     let (expired, more) =
         if rechecked.locked_wallets { (0, rechecked.progress > 0) } else { expiry::expire() };
-    let now = session::clock();
-    statement!(tallies, fold).run((now,));
-    statement!(tallies, fold_old_hours).run((now,));
-    statement!(quarantine, age_out).run((now,));
+    tally::fold();
+    statement!(quarantine, age_out).run((session::clock(),));
     Ok(Row((expired, rechecked.progress, more || lagging)))
 }

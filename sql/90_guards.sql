@@ -16,7 +16,8 @@ BEGIN
              FOR EACH STATEMENT EXECUTE FUNCTION postage_private.guard_table(%L)',
             name,
             CASE
-                WHEN name IN ('transfers', 'events', 'repeats', 'provider_ids', 'checkpoints', 'changes', 'sources',
+                WHEN name IN ('reconciliations', 'findings', 'closed_findings',
+                              'transfers', 'events', 'repeats', 'provider_ids', 'checkpoints', 'changes', 'sources',
                               'seals', 'attempts', 'receipt_steps', 'templates') THEN 'UPDATE DELETE TRUNCATE'
                 WHEN name IN ('messages', 'requests', 'wallets', 'lanes', 'payments', 'sends',
                               'attempt_outcomes') THEN 'DELETE TRUNCATE'

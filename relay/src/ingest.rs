@@ -12,6 +12,9 @@ use tokio::sync::{Notify, oneshot};
 
 use crate::{body::Body, outcome::Outcome, trouble::Trouble};
 
+/// A second keeps one slow commit from holding up every request. More only split the groups.
+pub const CONNECTIONS: usize = 2;
+
 const MAX_WAITING_PER_SOURCE: usize = 1024;
 const MAX_GROUP_REQUESTS: usize = 512;
 /// A group ends with the request that passes this.

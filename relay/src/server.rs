@@ -29,7 +29,7 @@ use crate::{
     body::Memory,
     connections::{Connections, MAX_CONNECTIONS, SPARE_FILES},
     hook,
-    ingest::Ingest,
+    ingest::{self, Ingest},
     quarantine::{self, Quarantine},
     sources::Loaded,
     worker,
@@ -102,7 +102,9 @@ pub async fn serve(path: &Path) -> Result<()> {
     }
 
     let connect = |job: &str, limit| database.connection(&format!("postage-relay {job}"), limit);
-    tokio::spawn(relay.ingest.run(connect("ingest", patience), patience));
+    for _ in 0..ingest::CONNECTIONS {
+        tokio::spawn(relay.ingest.run(connect("ingest", patience), patience));
+    }
     let quarantine =
         tokio::spawn(quarantine::run(relay, suspects, connect("quarantine", patience)));
     for _ in 0..config.workers {

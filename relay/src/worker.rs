@@ -16,7 +16,7 @@ pub const TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_EVENTS: i32 = 10_000;
 
 /// From one batch's start to the next. A batch has a fixed cost, so under load they should grow.
-const BATCH_INTERVAL: Duration = Duration::from_millis(25);
+const BATCH_INTERVAL: Duration = Duration::from_millis(40);
 
 /// For work that this relay did not store.
 const IDLE_INTERVAL: Duration = Duration::from_millis(500);

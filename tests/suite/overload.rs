@@ -151,11 +151,14 @@ fn a_source_that_outruns_the_database_is_refused_and_another_is_not() {
     let post = |n: usize| {
         begin(&relay, &relay.keys.resend.sign("resend", &n.to_string(), "{}").to_bytes())
     };
-    let mut flood = vec![post(0)];
-    wait_until_ingest_waits(&db);
-    flood.extend((1..1_500).map(post));
-    // One is being committed and 1,024 may wait. The rest hear so while the database still stalls.
-    wait_for_metric(&relay, "requests_total{source=\"resend\",outcome=\"overloaded\"}", 475);
+    let mut flood = Vec::new();
+    for n in 0..2 {
+        flood.push(post(n));
+        wait_until_ingest_waits(&db, n + 1);
+    }
+    flood.extend((2..1_500).map(post));
+    // Two are being committed and 1,024 may wait. The rest hear so while the database still stalls.
+    wait_for_metric(&relay, "requests_total{source=\"resend\",outcome=\"overloaded\"}", 474);
 
     let mut other = begin(&relay, &batch(&relay, 10_000).to_bytes());
     drop(stalled);
@@ -164,6 +167,6 @@ fn a_source_that_outruns_the_database_is_refused_and_another_is_not() {
     let taken = answers.iter().filter(|answer| answer.status == 200).count();
     let told_to_retry =
         answers.iter().filter(|a| a.status == 503 && a.header("retry-after").is_some());
-    assert_eq!((taken, told_to_retry.count()), (1_025, 475));
-    assert_eq!(db.count("postage.inbox"), 1_026);
+    assert_eq!((taken, told_to_retry.count()), (1_026, 474));
+    assert_eq!(db.count("postage.inbox"), 1_027);
 }

@@ -22,8 +22,11 @@ pub fn stall(db: &Db) -> Session {
     session
 }
 
-pub fn wait_until_ingest_waits(db: &Db) {
-    db.wait_for(format!("SELECT count(*) FROM {INGEST} AND wait_event_type = 'Lock'"), "1");
+pub fn wait_until_ingest_waits(db: &Db, connections: usize) {
+    db.wait_for(
+        format!("SELECT count(*) FROM {INGEST} AND wait_event_type = 'Lock'"),
+        &connections.to_string(),
+    );
 }
 
 fn eventually_takes(relay: &Relay, reference: &str) {
@@ -37,7 +40,7 @@ fn a_stalled_database_gives_503_and_collects_no_backends() {
     let relay = patient(&db, 1).start();
     let stalled = stall(&db);
     assert_eq!(in_parallel(4, |n| relay.resend(&Kind::Delivered.of(&format!("m{n}")))), [503; 4]);
-    db.wait_for(format!("SELECT count(*) FROM {INGEST}"), "0");
+    wait_until_ingest_waits(&db, 0);
     assert_eq!(relay.get("/healthz").status, 200);
 
     drop(stalled);

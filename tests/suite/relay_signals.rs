@@ -81,7 +81,7 @@ fn sigterm_finishes_what_is_in_flight() {
     assert_eq!(Response::read(&mut uploading).unwrap().status, 100);
     let stalled = stall(&db);
     committing.write_all(&request("m2").to_bytes()).unwrap();
-    wait_until_ingest_waits(&db);
+    wait_until_ingest_waits(&db, 1);
 
     signal(relay.process.pid(), "TERM");
     assert_eq!(idle.read(&mut [0]).unwrap(), 0);

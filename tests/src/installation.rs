@@ -28,9 +28,17 @@ static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
     let prefix = scratch_dir().keep();
     for option in ["--bindir", "--pkglibdir", "--sharedir"] {
         let original = pg_config(option);
-        let copy = prefix.join(original.trim_start_matches('/'));
+        let copy = below(&prefix, &original);
         fs::create_dir_all(&copy).expect("a directory for the copy");
         output(Command::new("cp").arg("-RP").arg(format!("{original}/.")).arg(copy));
+    }
+    let bindir = below(&prefix, &*BINDIR);
+    if !Path::new(&output(Command::new(bindir.join("pg_config")).arg("--sharedir")))
+        .starts_with(&prefix)
+    {
+        for program in ["postgres", "initdb"] {
+            relocate(&bindir.join(program), &prefix);
+        }
     }
     output(
         Command::new("make")
@@ -44,6 +52,31 @@ static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
     output(Command::new("chmod").args(["-R", "a+rX"]).arg(&prefix));
     prefix
 });
+
+fn below(prefix: &Path, absolute: impl AsRef<Path>) -> PathBuf {
+    prefix.join(absolute.as_ref().strip_prefix("/").expect("an absolute path"))
+}
+
+/// conda's builds ignore where they are, because conda wrote the paths into the binaries. It left
+/// NULs after each, which is the room that we use to put `prefix` in front.
+fn relocate(program: &Path, prefix: &Path) {
+    let old = BINDIR.parent().expect("an installation").as_os_str().as_encoded_bytes();
+    let added = prefix.as_os_str().as_encoded_bytes();
+    let (mut bytes, mut from) = (fs::read(program).expect("the copied program"), 0);
+    while let Some(found) = bytes[from..].windows(old.len()).position(|window| window == old) {
+        let start = from + found;
+        let end = start + bytes[start..].iter().take_while(|&&byte| byte != 0).count();
+        from = end + added.len();
+        assert!(
+            bytes[end..=from].iter().all(|&byte| byte == 0),
+            "cannot relocate {}",
+            program.display()
+        );
+        bytes.copy_within(start..end, start + added.len());
+        bytes[start..][..added.len()].copy_from_slice(added);
+    }
+    fs::write(program, bytes).expect("the copied program");
+}
 
 /// The user and group that run the server when we are root, which Postgres refuses to be.
 static SERVER_USER: LazyLock<Option<(u32, u32)>> = LazyLock::new(|| {
@@ -74,7 +107,7 @@ pub fn give_to_server(path: &Path) {
 
 /// Where the private copy keeps what `pg_config` reports under `option`, such as `--sharedir`.
 pub fn private_dir(option: &str) -> PathBuf {
-    PREFIX.join(pg_config(option).trim_start_matches('/'))
+    below(&PREFIX, pg_config(option))
 }
 
 /// A program that works on a data directory (`postgres`, `initdb`, ...), run as the server's user.

@@ -30,3 +30,11 @@ fn replicates_and_recovers_from_a_kill() {
 
     standby.connect(db.name()).wait_for("SELECT sum(n), pg_is_in_recovery() FROM kept", "3|t");
 }
+
+#[test]
+fn runs_from_a_copy_of_the_installation() {
+    let shared_files = Cluster::shared()
+        .connect("postgres")
+        .text("SELECT setting FROM pg_config WHERE name = 'SHAREDIR'");
+    assert!(shared_files.starts_with(postage_tests::process::SCRATCH_PARENT), "{shared_files}");
+}

@@ -13,6 +13,9 @@ use crate::sources::SourceState;
 
 pub const MAX_CONNECTIONS: u64 = 2048;
 
+/// An unfinished handshake can hold 64 KiB.
+pub const MAX_TLS_CONNECTIONS: u64 = 1280;
+
 /// For the database, the admin port, SNS and key files.
 pub const SPARE_FILES: u64 = 128;
 

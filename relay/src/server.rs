@@ -27,7 +27,7 @@ use tokio::{
 use crate::{
     admin::Admin,
     body::Memory,
-    connections::{Connections, MAX_CONNECTIONS, SPARE_FILES},
+    connections::{Connections, MAX_CONNECTIONS, MAX_TLS_CONNECTIONS, SPARE_FILES},
     hook,
     ingest::{self, Ingest},
     quarantine::{self, Quarantine},
@@ -79,8 +79,9 @@ pub async fn serve(path: &Path) -> Result<()> {
     let loaded = Loaded::new(&config, None)?;
     let database = Database::from_env()?;
     let patience = Duration::from_secs(config.database_timeout_seconds.get().into());
-    let files = rlimit::increase_nofile_limit(MAX_CONNECTIONS + SPARE_FILES)?;
-    let max_connections = files.saturating_sub(SPARE_FILES).clamp(1, MAX_CONNECTIONS);
+    let wanted = if config.tls.is_some() { MAX_TLS_CONNECTIONS } else { MAX_CONNECTIONS };
+    let files = rlimit::increase_nofile_limit(wanted + SPARE_FILES)?;
+    let max_connections = files.saturating_sub(SPARE_FILES).clamp(1, wanted);
 
     let (quarantine, suspects) = Quarantine::new();
     // It lives as long as the process, and every task shares it.

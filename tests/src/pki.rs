@@ -104,8 +104,12 @@ impl Authority {
 pub struct Https(StreamOwned<ClientConnection, TcpStream>);
 
 impl Https {
+    pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.0.write_all(bytes)
+    }
+
     pub fn send(&mut self, request: &Request) -> io::Result<Response> {
-        self.0.write_all(&request.to_bytes())?;
+        self.write(&request.to_bytes())?;
         let mut received = Vec::new();
         loop {
             let mut byte = [0];

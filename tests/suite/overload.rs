@@ -5,6 +5,7 @@ use std::io::Write;
 use std::net::TcpStream;
 
 use postage_tests::http::{Request, Response};
+use postage_tests::pki::{Authority, Identity};
 use postage_tests::relay::RelaySetup;
 use postage_tests::{Db, Kind, Relay, eventually, in_parallel, webhook};
 
@@ -15,7 +16,7 @@ const MIB: usize = 1 << 20;
 
 fn start(setup: &RelaySetup) -> Relay {
     let files = rlimit::increase_nofile_limit(16_384).unwrap();
-    assert!(files > 8_000, "these tests need `ulimit -Hn` above 8000");
+    assert!(files >= 16_384, "these tests need a `ulimit -Hn` of 16384 or more");
     setup.start()
 }
 
@@ -76,6 +77,40 @@ fn five_thousand_idle_and_dribbling_connections_lock_nobody_out() {
     drop(held);
     wait_for_metric(&relay, "connections", 0);
     wait_for_metric(&relay, "body_bytes", 0);
+}
+
+#[test]
+fn unfinished_handshakes_and_requests_over_https_stay_small_too() {
+    let (db, authority) = (Db::ready(), Authority::random());
+    let Identity { certificate, key } = authority.issue("localhost");
+    let mut setup = patient(&db, 120);
+    setup
+        .config
+        .insert_str(0, &format!("tls = {{ certificate = {certificate:?}, key = {key:?} }}\n"));
+    let relay = start(&setup);
+    let honest = |bytes| {
+        authority.connect(relay.address).unwrap().send(&batch(&relay, bytes)).unwrap().status
+    };
+    // The largest bodies first, so that the buffers which they leave behind count too.
+    assert_eq!(in_parallel(2, |_| honest(10 * MIB)), [200; 2]);
+
+    // Four full records of a hello that claims the greatest length allowed.
+    let mut record = [&[22, 3, 1, 0x3f, 0][..], &[0; 0x3f00]].concat();
+    record[5..9].copy_from_slice(&[1, 0, 0xff, 0xf0]);
+    let hello = record.repeat(4);
+    let _handshakes: Vec<_> = (0..2_500).map(|_| begin(&relay, &hello)).collect();
+    assert_eq!(honest(10_000), 200);
+
+    let openings =
+        [("resend", 16_000), ("resend", 40_000), ("sendgrid", 16_000), ("sendgrid", 40_000)]
+            .map(|(source, sent)| unfinished(source, 10 * MIB, sent));
+    let mut uploads = Vec::new();
+    for opening in openings.iter().cycle().take(2_500) {
+        uploads.push(authority.connect(relay.address).unwrap());
+        let _ = uploads.last_mut().unwrap().write(opening);
+    }
+    assert_eq!(honest(10_000), 200);
+    assert_stayed_small(&relay);
 }
 
 #[test]

@@ -39,13 +39,12 @@ require_supported() {
 
 install_missing() {
     have apt-get || fail "install your system's equivalent of these packages and try again: ${missing[*]}"
-    echo "Installing ${missing[*]}" >&2
     apt_get update
     local install=(install -y --no-install-recommends --no-upgrade) major
     if [[ ${missing[*]} == *postgresql* ]]; then
         major=$(postgres_major)
         require_supported "$major"
-        missing=("${missing[@]/NN/$major}")
+        missing=("${missing[@]/VERSION/$major}")
         # Debian's server package creates and starts a cluster unless it is told not to.
         local setting=/etc/postgresql-common/createcluster.d/pg_postage.conf
         apt_get "${install[@]}" postgresql-common
@@ -54,6 +53,7 @@ install_missing() {
         trap "\"\${as_root[@]}\" rm -f $setting" EXIT
         echo 'create_main_cluster = false' | "${as_root[@]}" tee "$setting" >/dev/null
     fi
+    echo "Installing ${missing[*]}" >&2
     apt_get "${install[@]}" "${missing[@]}"
 }
 
@@ -66,9 +66,9 @@ for need in "$@"; do
         have rustfmt || fail "pgrx needs rustfmt: run 'rustup component add rustfmt'"
         have cc || missing+=(build-essential)
         have_libclang || missing+=(libclang-dev)
-        pg_has --includedir-server postgres.h || missing+=(postgresql-server-dev-NN)
+        pg_has --includedir-server postgres.h || missing+=(postgresql-server-dev-VERSION)
         ;;
-    server) pg_has --bindir postgres || missing+=(postgresql-NN) ;;
+    server) pg_has --bindir postgres || missing+=(postgresql-VERSION) ;;
     node) have npm || missing+=(nodejs npm) ;;
     openssl) have openssl || missing+=(openssl) ;;
     faketime) compgen -G '/usr/lib*/faketime' >/dev/null || compgen -G '/usr/lib/*/faketime' >/dev/null || missing+=(libfaketime) ;;

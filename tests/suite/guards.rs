@@ -1,15 +1,7 @@
 //! Not even a superuser at a prompt writes to the storage by hand, and `audit()` finds what a
 //! determined one did with the guards off.
 
-use postage_tests::Db;
-
-use crate::scene;
-
-fn filled() -> Db {
-    let db = Db::ready();
-    scene::fill(&db);
-    db
-}
+use crate::scene::{self, filled};
 
 #[test]
 fn no_table_takes_a_hand_written_change() {

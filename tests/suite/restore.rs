@@ -4,7 +4,7 @@ use postage_tests::Kind::*;
 use postage_tests::process::{output, scratch_dir};
 use postage_tests::{Cluster, Db, Relay, eventually};
 
-use crate::scene;
+use crate::scene::{self, filled};
 
 /// Dumps in `format` and restores on another cluster, which has none of the roles yet.
 fn restored(original: &Db, format: &str, restore: (&str, &[&str])) -> Db {
@@ -23,12 +23,6 @@ fn restored(original: &Db, format: &str, restore: (&str, &[&str])) -> Db {
 }
 
 const PG_RESTORE: (&str, &[&str]) = ("pg_restore", &["--exit-on-error"]);
-
-fn filled() -> Db {
-    let db = Db::ready();
-    scene::fill(&db);
-    db
-}
 
 #[test]
 fn every_way_of_restoring_gives_the_same_views() {

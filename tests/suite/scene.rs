@@ -56,3 +56,10 @@ pub fn views(db: &Session) -> BTreeMap<String, String> {
     });
     views
 }
+
+/// A filled installation on the shared cluster.
+pub fn filled() -> Db {
+    let db = Db::ready();
+    fill(&db);
+    db
+}

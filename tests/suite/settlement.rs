@@ -1,7 +1,7 @@
 //! What events, cancellations, refunds and the clock do to a message and its wallet.
 
 use postage_tests::Kind::{self, *};
-use postage_tests::{Db, Event, Relay, eventually};
+use postage_tests::{Cluster, Db, Event, Relay, eventually};
 
 /// Events in arrival order, `status|charge_state`, and the ledger.
 type Case = (&'static [Kind], &'static str, &'static str);
@@ -232,10 +232,26 @@ fn a_hold_expires_and_a_late_delivery_is_still_charged() {
     db.reserve("acme", "spent", "79");
     db.report(&[Delivered.of("spent"), Delivered.of("brief")]);
     assert_eq!([db.steps("brief"), db.wallet("acme")], ["hold, release, capture", "-58|1|-59"]);
-    assert_eq!(db.text("SELECT trim_scale(debt) FROM postage.wallets"), "58");
+    let debt = "SELECT trim_scale(debt), wallet IN (SELECT subject FROM postage.alerts WHERE name = 'wallet_in_debt')
+                FROM postage.wallets";
+    assert_eq!(db.text(debt), "58|t");
     db.run("SELECT postage.top_up('acme', 'second', 100)");
     assert_eq!(db.wallet("acme"), "42|1|41");
-    assert_eq!(db.text("SELECT trim_scale(debt) FROM postage.wallets"), "0");
+    assert_eq!(db.text(debt), "0|f");
+    db.assert_sound();
+}
+
+#[test]
+fn a_hold_lasts_96_hours_unless_its_policy_says_otherwise() {
+    let mut db = Cluster::new(&["fsync = off"]).db();
+    db.set_clock("2031-01-01 00:00Z");
+    db = db.stocked();
+    db.reserve("acme", "m", "1");
+    db.set_clock("2031-01-04 23:30Z");
+    db.settle();
+    assert_eq!(db.state("m"), "reserved|held");
+    db.set_clock("2031-01-05 00:30Z");
+    expires(&db, "m");
     db.assert_sound();
 }
 

@@ -83,6 +83,7 @@ CREATE TABLE postage_private.unmatched_events (
     recorded_at timestamptz NOT NULL DEFAULT clock_timestamp(),
     received_at timestamptz NOT NULL,
     occurred_at timestamptz,
+    decided_at timestamptz,  -- by a person
     reference_alias bigint,
     provider_alias bigint,
     position integer NOT NULL,
@@ -96,6 +97,7 @@ CREATE TABLE postage_private.unmatched_events (
     reference text COLLATE "C",
     provider_message_id text COLLATE "C",
     recipient text,
+    attached_to text COLLATE "C",
     UNIQUE (fingerprint, source_id)
 );
 CREATE INDEX ON postage_private.unmatched_events (reference_alias) WHERE reference_alias IS NOT NULL;

@@ -4,6 +4,7 @@ CREATE TABLE postage_private.requests (
     variant bigint,
     received_at timestamptz NOT NULL,
     last_received_at timestamptz NOT NULL,
+    erased_at timestamptz,
     envelope_hash bigint NOT NULL,  -- of query, headers and url, which can be erased
     arrivals integer NOT NULL,
     size integer NOT NULL,
@@ -51,14 +52,15 @@ CREATE TABLE postage_private.stuck_requests (
 -- Where a signature covers no body, the event that each signature first came with.
 CREATE TABLE postage_private.tokens (
     token_sha256 bytea PRIMARY KEY,
-    event_sha256 bytea NOT NULL
+    event_sha256 bytea NOT NULL,
+    bound_at timestamptz NOT NULL DEFAULT statement_timestamp()
 );
+CREATE INDEX ON postage_private.tokens (bound_at);
 
 -- Requests that failed verification. Never evidence and never money.
 CREATE TABLE postage_private.quarantine (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     received_at timestamptz NOT NULL DEFAULT clock_timestamp(),
-    running_size bigint NOT NULL,  -- of this source's rows so far, so that the cap needs no scan
     size integer NOT NULL,
     source_id smallint NOT NULL,
     reason text NOT NULL,
@@ -67,4 +69,3 @@ CREATE TABLE postage_private.quarantine (
     url text,
     body bytea COMPRESSION lz4 NOT NULL
 );
-CREATE INDEX ON postage_private.quarantine (source_id, id);

@@ -45,7 +45,7 @@ COMMENT ON FUNCTION postage.reprocess IS
 
 CREATE VIEW postage.inbox AS
 SELECT s.name AS source, r.received_at, encode(r.payload_sha256, 'hex') AS payload_sha256, r.arrivals,
-       r.last_received_at, r.size, r.key_id, r.body IS NULL AS erased
+       r.last_received_at, r.size, r.key_id, r.erased_at IS NOT NULL AS erased
 FROM postage_private.requests r
 JOIN postage_private.sources s ON s.id = r.source_id;
 COMMENT ON VIEW postage.inbox IS 'One row per stored request, without its content.';

@@ -54,7 +54,7 @@ SELECT s.name AS source, e.provider_type, count(*) AS events, min(e.received_at)
        max(e.received_at) AS last_received_at
 FROM postage_private.unmatched_events e
 JOIN postage_private.sources s ON s.id = e.source_id
-WHERE e.reason = postage_private.code('unmatched', 'unknown_type')
+WHERE e.reason = postage_private.code('unmatched', 'unknown_type') AND e.state = 'kept'
 GROUP BY 1, 2;
 COMMENT ON VIEW postage.unknown_types IS
     'One row per source and event type that this version cannot read. After an upgrade, postage.reprocess() reads them again.';

@@ -46,6 +46,12 @@ CREATE FUNCTION postage.dismiss(id bigint, reason text, changed_by text DEFAULT 
     LANGUAGE sql RETURN postage.dismiss(ARRAY[id], reason, changed_by);
 COMMENT ON FUNCTION postage.dismiss(bigint, text, text) IS 'Closes one item of the review queue for good.';
 
+CREATE FUNCTION postage.dismiss_unknown(source text, provider_type text, reason text, changed_by text DEFAULT NULL)
+    RETURNS bigint
+    LANGUAGE c SECURITY DEFINER AS 'MODULE_PATHNAME', 'postage_dismiss_unknown';
+COMMENT ON FUNCTION postage.dismiss_unknown IS
+    'Closes for good the stored events of one row of postage.unknown_types, so that their bodies can be dropped, and returns how many.';
+
 CREATE FUNCTION postage.likely_messages(id bigint, within interval DEFAULT '7 days')
     RETURNS TABLE (reference text, wallet text, channel text, status text, reserved_at timestamptz, why text)
     LANGUAGE plpgsql STABLE SECURITY DEFINER AS $$

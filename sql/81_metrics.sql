@@ -17,7 +17,8 @@ JOIN (VALUES
     ('duplicates', 'events_duplicate_total', 'kind', false),
     ('unmatched', 'events_unmatched_total', 'reason', false),
     ('unknown_types', 'events_unknown_type_total', NULL, false),
-    ('parked', 'events_parked', NULL, false)
+    ('parked', 'events_parked', NULL, false),
+    ('quarantined', 'quarantine_bytes', NULL, false)
 ) f (figure, name, label, is_time) USING (figure)
 -- A replayed signature is among the refusals.
 WHERE (c.figure, c.label) <> ('requests', 'replayed')
@@ -35,12 +36,7 @@ FROM postage_private.backlog_size b, LATERAL (VALUES
 UNION ALL
 SELECT 'requests_stuck', jsonb_build_object('source', s.name, 'reason', c.reason), c.requests
 FROM postage_private.stuck_counts c
-JOIN postage_private.sources s ON s.id = c.source_id
-UNION ALL
-SELECT 'quarantine_bytes', jsonb_build_object('source', s.name),
-       coalesce((SELECT running_size FROM postage_private.quarantine WHERE source_id = s.id ORDER BY id DESC LIMIT 1)
-                - (SELECT running_size - size FROM postage_private.quarantine WHERE source_id = s.id ORDER BY id LIMIT 1), 0)
-FROM postage_private.sources s;
+JOIN postage_private.sources s ON s.id = c.source_id;
 
 CREATE VIEW postage_private.metrics_wallets AS
 SELECT f.name, jsonb_build_object('currency', w.currency) AS labels, f.value

@@ -18,7 +18,7 @@ BEGIN
             CASE
                 WHEN name IN ('reconciliations', 'findings', 'closed_findings',
                               'transfers', 'events', 'repeats', 'provider_ids', 'checkpoints', 'changes', 'sources',
-                              'seals', 'attempts', 'receipt_steps', 'templates') THEN 'UPDATE DELETE TRUNCATE'
+                              'seals', 'deletions', 'attempts', 'receipt_steps', 'templates') THEN 'UPDATE DELETE TRUNCATE'
                 WHEN name IN ('messages', 'requests', 'wallets', 'lanes', 'payments', 'sends',
                               'attempt_outcomes') THEN 'DELETE TRUNCATE'
                 ELSE 'TRUNCATE'

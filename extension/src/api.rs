@@ -7,6 +7,7 @@ mod installation;
 mod internal;
 mod messages;
 mod prices;
+mod retention;
 mod review;
 mod signals;
 mod wallets;

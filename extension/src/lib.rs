@@ -13,6 +13,8 @@ mod installation;
 mod ledger;
 mod pg;
 mod prices;
+mod quarantine;
+mod retention;
 mod settle;
 mod sources;
 mod tally;

@@ -30,6 +30,8 @@ pub enum Figure {
     Unmatched,
     /// Distinct events of an unknown type, by that type.
     UnknownTypes,
+    /// Bytes added to the quarantine, or taken out.
+    Quarantined,
 }
 
 impl Figure {
@@ -42,6 +44,7 @@ impl Figure {
             Self::Duplicates => "duplicates",
             Self::Unmatched => "unmatched",
             Self::UnknownTypes => "unknown_types",
+            Self::Quarantined => "quarantined",
         }
     }
 }

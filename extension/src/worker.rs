@@ -5,6 +5,7 @@ mod batch;
 pub mod expiry;
 mod matcher;
 pub mod rechecks;
+pub mod seals;
 pub mod summaries;
 mod sweep;
 pub mod unmatched;

@@ -1,15 +1,19 @@
--- name: extent
-SELECT coalesce((SELECT running_size - size FROM postage_private.quarantine WHERE source_id = $1 ORDER BY id LIMIT 1), 0),
-       coalesce((SELECT running_size FROM postage_private.quarantine WHERE source_id = $1 ORDER BY id DESC LIMIT 1), 0);
+-- Whatever adds or removes a row tallies its size, so that the cap needs no scan and no lock.
+
+-- name: size (scan)
+SELECT coalesce(sum(total), 0)::bigint FROM postage_private.counts WHERE source_id = $1 AND figure = 'quarantined';
 
 -- name: add
-INSERT INTO postage_private.quarantine (running_size, size, source_id, reason, query, headers, url, body)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8);
+INSERT INTO postage_private.quarantine (size, source_id, reason, query, headers, url, body)
+VALUES ($1, $2, $3, $4, $5, $6, $7);
 
--- name: take
-DELETE FROM postage_private.quarantine WHERE id = $1 RETURNING source_id, query, body;
+-- name: lock
+SELECT source_id, query, body FROM postage_private.quarantine WHERE id = $1 FOR UPDATE;
 
--- name: age_out
-DELETE FROM postage_private.quarantine
-WHERE id = ANY (ARRAY(SELECT id FROM postage_private.quarantine ORDER BY id LIMIT 1000))
-  AND received_at < $1 - interval '168 hours';
+-- name: aged
+SELECT id FROM postage_private.quarantine
+WHERE id = ANY (ARRAY(SELECT id FROM postage_private.quarantine ORDER BY id LIMIT $2)) AND received_at < $1
+FOR UPDATE SKIP LOCKED;
+
+-- name: remove
+DELETE FROM postage_private.quarantine WHERE id = ANY ($1) RETURNING source_id, size;

@@ -16,8 +16,18 @@ WITH changed AS (
 SELECT id, has_alias FROM changed;
 
 -- name: with_fingerprints
-SELECT fingerprint, source_id, state IN ('attached', 'dismissed') FROM postage_private.unmatched_events
-WHERE fingerprint = ANY ($1);
+SELECT fingerprint, source_id FROM postage_private.unmatched_events WHERE fingerprint = ANY ($1);
+
+-- name: any_decided
+SELECT FROM postage_private.unmatched_events WHERE decided_at IS NOT NULL ORDER BY decided_at LIMIT 1;
+
+-- name: decided
+SELECT fingerprint, source_id FROM postage_private.unmatched_events WHERE fingerprint = ANY ($1) AND decided_at IS NOT NULL;
+
+-- name: dismiss_unknown (scan)
+UPDATE postage_private.unmatched_events SET state = 'dismissed', decided_at = clock_timestamp()
+WHERE source_id = $1 AND provider_type = $2 AND state = 'kept' AND reason = postage_private.code('unmatched', 'unknown_type')
+RETURNING id;
 
 -- name: waiting_for
 SELECT id FROM postage_private.unmatched_events WHERE reference_alias = ANY ($1)
@@ -49,7 +59,7 @@ UPDATE postage_private.unmatched_events SET reason = $2 WHERE id = $1;
 
 -- name: decide
 WITH changed AS (
-    UPDATE postage_private.unmatched_events SET state = $2
+    UPDATE postage_private.unmatched_events SET state = $2, attached_to = $3, decided_at = clock_timestamp()
     WHERE id = ANY (ARRAY(
         SELECT id FROM postage_private.unmatched_events WHERE id = ANY ($1) AND state = 'parked' ORDER BY id FOR UPDATE))
     RETURNING id, source_id

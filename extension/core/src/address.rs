@@ -54,6 +54,12 @@ impl Address {
                 && hash(reference, &self.as_str()[self.country_code().len()..]) == recipient
     }
 
+    /// An international number as it is written at home.
+    pub fn national(&self) -> Option<Self> {
+        let Self::International(digits) = self else { return None };
+        Some(Self::Digits(digits[self.country_code().len()..].trim_start_matches('0').into()))
+    }
+
     /// The country calling code of a number, taking its digits as international.
     pub fn country_code(&self) -> &str {
         let (Self::International(digits) | Self::Digits(digits)) = self else { return "" };

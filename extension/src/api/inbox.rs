@@ -11,6 +11,7 @@ use crate::installation::{self, Why};
 use crate::pg::function::export;
 use crate::pg::statement::statement;
 use crate::pg::value::{Bytes, Json};
+use crate::quarantine::Refused;
 use crate::sources::{self, Source};
 use crate::tally::{Figure, Tally};
 use crate::{input, worker};
@@ -26,8 +27,6 @@ export! {
 }
 
 const MAX_BATCH: i32 = 100_000;
-/// Per source. Each row counts for a kibibyte more than its content.
-const QUARANTINE_BYTES: i64 = 256 << 20;
 
 fn ingest(
     source: String,
@@ -128,24 +127,8 @@ fn quarantine(
     installation::writable()?;
     let reason = input::name("reason", reason.as_str())?;
     let Some(source) = sources::named([source.as_str()]).pop() else { return Ok(false) };
-    let size =
-        (body.0.len() + query.len() + headers.len() + url.as_ref().map_or(0, String::len) + 1024)
-            as i64;
-    let (start, end): (i64, i64) = statement!(quarantine, extent).one((source.id,));
-    let fits = end + size - start <= QUARANTINE_BYTES;
-    if fits {
-        statement!(quarantine, add).run((
-            end + size,
-            size as i32,
-            source.id,
-            reason,
-            query,
-            headers,
-            url,
-            body,
-        ));
-    }
-    Ok(fits)
+    let (source, query, headers, url) = (source.id, &query, &headers, url.as_deref());
+    Ok(crate::quarantine::keep(Refused { source, reason, query, headers, url, body }))
 }
 
 fn release_quarantined(
@@ -155,8 +138,9 @@ fn release_quarantined(
     url: Option<String>,
 ) -> Result<&'static str> {
     installation::writable()?;
-    let taken: Option<(SourceId, String, Bytes)> = statement!(quarantine, take).first((id,));
+    let taken: Option<(SourceId, String, Bytes)> = statement!(quarantine, lock).first((id,));
     let Some((source, query, body)) = taken else { return Ok("gone") };
+    crate::quarantine::remove(vec![id]);
     let source = &sources::with_ids(vec![source])[0];
     let outcome = ingest_one(source, &body.0, &query, &headers, Some(&key_id), url.as_deref())?;
     let detail = json!({ "id": id, "key_id": key_id, "outcome": outcome });

@@ -7,11 +7,11 @@ use serde_json::json;
 use crate::error::{Code, Error, Result, first_difference, quoted};
 use crate::installation::{self, Phase, Why};
 use crate::pg::function::{Row, export};
-use crate::pg::session;
 use crate::pg::statement::statement;
 use crate::pg::value::Word;
-use crate::worker::{self, expiry, summaries};
-use crate::{input, sources, tally};
+use crate::retention::schedule;
+use crate::worker::{self, expiry, seals, summaries};
+use crate::{input, quarantine, sources, tally};
 
 export! {
     version();
@@ -113,7 +113,8 @@ fn maintain() -> Result<Row<(i32, i32, bool)>> {
     // Locking wallets a second time would break their order, so expiry waits for the next call.
     let (expired, more) =
         if rechecked.locked_wallets { (0, rechecked.progress > 0) } else { expiry::expire() };
+    let is_dropping = quarantine::age_out() | schedule::apply();
     tally::fold();
-    statement!(quarantine, age_out).run((session::clock(),));
-    Ok(Row((expired, rechecked.progress, more || lagging)))
+    let is_sealing = seals::seal();
+    Ok(Row((expired, rechecked.progress, more || lagging || is_dropping || is_sealing)))
 }

@@ -11,12 +11,14 @@ use crate::installation::{self, Why};
 use crate::pg::function::export;
 use crate::pg::statement::statement;
 use crate::settle::{self, Settlement};
+use crate::sources;
 use crate::worker::{rechecks, unmatched};
 
 export! {
     attach(id, reference, reason, changed_by);
     retry(ids, reason, changed_by);
     dismiss(ids, reason, changed_by);
+    dismiss_unknown(source, provider_type, reason, changed_by);
 }
 
 /// Items in one row of `postage.changes`.
@@ -52,7 +54,7 @@ fn attach(id: i64, reference: String, reason: String, changed_by: Option<String>
     }
     let summary = settlement.messages[0].summary("attached");
     settlement.save();
-    statement!(unmatched_events, decide).run((vec![id], "attached"));
+    statement!(unmatched_events, decide).run((vec![id], "attached", &reference));
     let detail = json!({ "id": id, "fingerprint": hex::encode(report.event.fingerprint.0) });
     why.record("attach", None, Some(&reference), detail);
     Ok(state(summary))
@@ -70,9 +72,22 @@ fn retry(ids: Vec<i64>, reason: String, changed_by: Option<String>) -> Result<i6
 fn dismiss(ids: Vec<i64>, reason: String, changed_by: Option<String>) -> Result<i64> {
     let why = Why::new(reason, changed_by)?;
     installation::writable()?;
-    let events = statement!(unmatched_events, decide).rows((&ids, "dismissed"));
+    let events = statement!(unmatched_events, decide).rows((&ids, "dismissed", None::<&str>));
     let requests = statement!(stuck_requests, dismiss).rows((ids,));
     Ok(record("dismiss", &why, &events, &requests))
+}
+
+fn dismiss_unknown(
+    source: String,
+    provider_type: String,
+    reason: String,
+    changed_by: Option<String>,
+) -> Result<i64> {
+    let why = Why::new(reason, changed_by)?;
+    installation::writable()?;
+    let source = sources::find(&source)?;
+    let events = statement!(unmatched_events, dismiss_unknown).rows((source.id, provider_type));
+    Ok(record("dismiss", &why, &events, &[]))
 }
 
 /// Records a decision on events, by id, and on requests, by hash. Returns how many there are.

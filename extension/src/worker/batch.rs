@@ -169,25 +169,19 @@ impl<'a> Batch<'a> {
             .map(|(message, index, ..)| (*message, head(*index)))
             .collect();
         let mut recorded = settle::recorded(&suspects);
-        let replayed = found
-            .iter()
-            .filter(|found| matches!(origins[found.1], Origin::Request { is_replay: true, .. }));
-        let known = unmatched::known(replayed.map(|found| &reports[found.1]));
+        let decided = unmatched::decided(found.iter().map(|found| &reports[found.1]));
 
         recorded.reserve(found.len());
         let mut settlement = Settlement::begin(Lane::Settlement, messages);
         for (message, index, at, is_recipient) in found {
             let report = &reports[index];
-            if !recorded.insert((message, head(index))) {
+            let follows_decision = matches!(origins[index], Origin::Request { .. })
+                && decided.contains(&unmatched::identity(report));
+            if follows_decision || !recorded.insert((message, head(index))) {
                 self.count_duplicate(index);
                 continue;
             }
-            let is_decided = match &origins[index] {
-                Origin::Parked(parked) => parked.is_decided,
-                Origin::Request { is_replay, .. } => {
-                    *is_replay && known.get(&unmatched::identity(report)) == Some(&true)
-                }
-            };
+            let is_decided = matches!(&origins[index], Origin::Parked(parked) if parked.is_decided);
             let aside = match (is_decided, is_recipient) {
                 (true, _) => Some(Verdict::Overruled),
                 (_, false) => Some(Verdict::OtherRecipient),
@@ -208,8 +202,7 @@ impl<'a> Batch<'a> {
                 _ => None,
             })
             .collect();
-        let mut known: HashSet<_> =
-            unmatched::known(lost.iter().map(|(index, _)| &reports[*index])).into_keys().collect();
+        let mut known = unmatched::known(lost.iter().map(|(index, _)| &reports[*index]));
         let mut new = Vec::new();
         for (index, reason) in lost {
             let report = &reports[index];

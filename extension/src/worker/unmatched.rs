@@ -6,7 +6,7 @@ use postage_core::ids::{Alias, SourceId};
 use postage_core::matching::Unmatched;
 use postage_core::moment::Moment;
 
-use crate::pg::statement::statement;
+use crate::pg::statement::{Statement, statement};
 use crate::pg::value::column;
 use crate::settle::Report;
 
@@ -86,16 +86,26 @@ pub fn identity(report: &Report) -> Identity {
     (report.event.fingerprint, report.source)
 }
 
-/// Those of these events that are stored here, and whether a person has decided each.
-pub fn known<'a>(reports: impl Iterator<Item = &'a Report>) -> foldhash::HashMap<Identity, bool> {
+/// Those of these events that are stored here.
+pub fn known<'a>(reports: impl Iterator<Item = &'a Report>) -> HashSet<Identity> {
+    look_up(statement!(unmatched_events, with_fingerprints), reports)
+}
+
+/// Those of these events that a person has attached or dismissed.
+pub fn decided<'a>(reports: impl Iterator<Item = &'a Report>) -> HashSet<Identity> {
+    if statement!(unmatched_events, any_decided).run(()) == 0 {
+        return HashSet::default();
+    }
+    look_up(statement!(unmatched_events, decided), reports)
+}
+
+fn look_up<'a>(query: &Statement, reports: impl Iterator<Item = &'a Report>) -> HashSet<Identity> {
     let fingerprints: Vec<&[u8; 32]> = reports.map(|report| &report.event.fingerprint.0).collect();
     if fingerprints.is_empty() {
-        return Default::default();
+        return HashSet::default();
     }
-    let rows = statement!(unmatched_events, with_fingerprints).rows((fingerprints,));
-    rows.into_iter()
-        .map(|(fingerprint, source, decided)| ((Fingerprint(fingerprint), source), decided))
-        .collect()
+    let rows = query.rows((fingerprints,));
+    rows.into_iter().map(|(fingerprint, source)| (Fingerprint(fingerprint), source)).collect()
 }
 
 /// Stores new events, and returns the ids of those that a message could yet claim.

@@ -1,0 +1,162 @@
+//! Finding one recipient in text of any format, however a provider spelled or escaped it.
+
+use std::borrow::Cow;
+
+use crate::address::Address;
+
+/// A form that holds JSON that holds JSON.
+const MAX_NESTING: usize = 4;
+/// Shorter numbers, like words that are no address, would be found in other people's requests.
+const MIN_DIGITS: usize = 7;
+
+/// The spellings of a recipient, in lower case.
+pub enum Spellings {
+    Email(Vec<String>),
+    /// Digits without leading zeros, and how many digits of a country code may come before them.
+    Number(Vec<(String, usize)>),
+}
+
+impl Spellings {
+    pub fn of(address: &Address) -> Self {
+        let text = address.as_str();
+        match (address, text.rsplit_once('@')) {
+            (Address::Text(_), Some((local, domain)))
+                if !local.is_empty() && !domain.is_empty() =>
+            {
+                let mut all = vec![text.to_owned()];
+                if domain.contains("xn--") {
+                    all.push(format!("{local}@{}", idna::domain_to_unicode(domain).0));
+                }
+                Self::Email(all)
+            }
+            (Address::Text(_), _) => Self::Email(Vec::new()),
+            _ => {
+                let mut all = match address.national() {
+                    Some(national) => vec![(text.into(), 0), (national.as_str().to_owned(), 0)],
+                    None => vec![(text.into(), 3)],
+                };
+                all.retain(|(digits, _): &(String, _)| digits.len() >= MIN_DIGITS);
+                Self::Number(all)
+            }
+        }
+    }
+
+    pub fn are_in(&self, content: &[u8]) -> bool {
+        let mut text = String::from_utf8_lossy(content);
+        // Each layer is searched, since an address may itself hold what looks like an escape.
+        for _ in 0..=MAX_NESTING {
+            if self.are_plainly_in(&text) {
+                return true;
+            }
+            let decoded = percent_encoding::percent_decode_str(&text).decode_utf8_lossy();
+            match (without_backslashes(&decoded), decoded) {
+                (Some(plain), _) | (None, Cow::Owned(plain)) => text = plain.into(),
+                (None, Cow::Borrowed(_)) => break,
+            }
+        }
+        false
+    }
+
+    fn are_plainly_in(&self, text: &str) -> bool {
+        match self {
+            Self::Email(all) => {
+                let text = text.to_lowercase();
+                all.iter().any(|email| has_email(&text, email))
+            }
+            Self::Number(all) => {
+                all.iter().any(|(digits, prefix)| has_number(text.as_bytes(), digits, *prefix))
+            }
+        }
+    }
+}
+
+/// Whether `email` is there as a whole, and not as the end or start of a longer address.
+fn has_email(text: &str, email: &str) -> bool {
+    fn goes_on(mut beyond: impl Iterator<Item = char>) -> bool {
+        match beyond.next() {
+            Some('.' | '-' | '_') => beyond.next().is_some_and(|c| c.is_ascii_alphanumeric()),
+            next => next.is_some_and(|c| c.is_ascii_alphanumeric()),
+        }
+    }
+    text.match_indices(email).any(|(at, _)| {
+        !goes_on(text[..at].chars().rev()) && !goes_on(text[at + email.len()..].chars())
+    })
+}
+
+/// Whether the digits are there, perhaps with punctuation between them, and not in a longer word.
+fn has_number(text: &[u8], digits: &str, prefix: usize) -> bool {
+    let is_at = |start: usize| {
+        let mut rest = &text[start..];
+        for digit in digits.bytes() {
+            let gap = rest.iter().take(3).take_while(|b| b" +-.()".contains(b)).count();
+            match rest[gap..].split_first() {
+                Some((next, after)) if *next == digit => rest = after,
+                _ => return false,
+            }
+        }
+        let before = text[..start].iter().rev().take_while(|b| b.is_ascii_alphanumeric()).take(8);
+        let word: Vec<u8> = before.copied().collect();
+        let zeros = word.iter().rev().take(2).take_while(|b| **b == b'0').count();
+        word.iter().all(u8::is_ascii_digit)
+            && word.len() - zeros <= prefix
+            && !rest.first().is_some_and(u8::is_ascii_alphanumeric)
+    };
+    (0..text.len()).any(|start| text[start] == digits.as_bytes()[0] && is_at(start))
+}
+
+/// Undoes one layer of JSON escapes, in text that need not be JSON. `None` when it has none.
+fn without_backslashes(text: &str) -> Option<String> {
+    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    let mut next = Some(text.find('\\')?);
+    let (mut plain, mut rest) = (String::with_capacity(text.len()), text);
+    while let Some(at) = next {
+        plain.push_str(&rest[..at]);
+        rest = &rest[at..];
+        let mut units = Vec::new();
+        while let Some(one) = unit(rest) {
+            units.push(one);
+            rest = &rest[6..];
+        }
+        if units.is_empty() {
+            let mut chars = rest[1..].chars();
+            plain.extend(chars.next().map(|c| if "bfnrt".contains(c) { '\n' } else { c }));
+            rest = chars.as_str();
+        }
+        plain.push_str(&String::from_utf16_lossy(&units));
+        next = rest.find('\\');
+    }
+    Some(plain + rest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_recipient_is_found_in_every_spelling_and_no_other_is() {
+        for (recipient, content, is_there) in [
+            ("Ada <ada@example.com>", "550 <ADA@Example.COM>: gone", true),
+            ("ada@example.com", "write to ada@example.com.", true),
+            ("ada@example.com", "to=%22ada%40example.com%22", true),
+            ("ada@example.com", "next=%253Fto%253Dada%2540example.com", true),
+            ("ada@example.com", r#""line\nada\u0040example.com""#, true),
+            ("ada@example.com", r#"{"Message":"{\"to\":\"\\u003cada@example.com\"}"}"#, true),
+            ("a+b@example.com", "%5B%22a%5Cu002Bb%40example.com", true),
+            ("a%41@example.com", "<a%41@example.com>", true),
+            ("jø@bücher.example", r"J\u00d8@b\u00fccher.example", true),
+            ("jo@bücher.example", "jo@xn--bcher-kva.example", true),
+            ("ada@example.com", "nada@example.com x.ada@example.com ada@example.com.au \\", false),
+            ("com", "ada@example.com com", false),
+            ("@example.com", "<@example.com>", false),
+            ("+45 20 12 34 56", "To=%2B4520123456&From=1", true),
+            ("+4520123456", "msisdn=004520123456", true),
+            ("+447700900123", "call (07700) 900-123", true),
+            ("07700 900123", r#""to":"447700900123""#, true),
+            ("+4520123456", "+4620123456 +45201234567 SM4520123456 4520123456ab", false),
+            ("12345", "12345", false),
+        ] {
+            let spellings = Spellings::of(&Address::parse(recipient));
+            assert_eq!(spellings.are_in(content.as_bytes()), is_there, "{recipient} in {content}");
+        }
+    }
+}

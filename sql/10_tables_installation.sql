@@ -11,7 +11,7 @@ CREATE TABLE postage_private.installation (
     time_zone text NOT NULL
 );
 
--- The one table that dumps leave out. Data without a row here was restored, and is paused.
+-- Dumps leave this out. Data without a row here was restored, and is paused.
 CREATE TABLE postage_private.live (
     only_row boolean PRIMARY KEY DEFAULT true,
     since timestamptz NOT NULL,

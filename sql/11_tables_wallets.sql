@@ -10,20 +10,22 @@ CREATE TABLE postage_private.wallets (
 );
 CREATE INDEX ON postage_private.wallets (name);
 
--- A wallet's totals are the sum of two rows, so that applications (lane 0) and settlement
--- (lane 1) never wait for each other. Every message, transfer and event is written under the lock
--- of one lane and takes that lane's next stamp, so whoever reads a lane knows that all its rows up
--- to `stamp` are committed and that no more will come. `link` is the running hash of those rows.
+-- A wallet's totals are the sum of its lanes, so that applications (lane 0) and each worker (lanes
+-- 1 to 8, made on first use) never wait for one another. Every message, transfer and event is
+-- written under the lock of one lane and takes that lane's next stamp, so whoever reads a lane knows
+-- that all its rows up to `stamp` are committed and that no more will come. `link` is the running
+-- hash of those rows. A worker's lock on a lane of wallet 0 covers that lane of every wallet.
 CREATE TABLE postage_private.lanes (
     wallet_id bigint NOT NULL,
     stamp timestamptz NOT NULL,
+    terms_at timestamptz NOT NULL,  -- when the wallet's row last changed; only lane 0 keeps track
     lane smallint NOT NULL,
     balance numeric NOT NULL,
     held numeric NOT NULL,
     link bytea NOT NULL
 ) WITH (fillfactor = 30);
 -- Not unique, as that check walks every version of the row, which makes a transaction of many
--- calls quadratic. Lanes are created with their wallet, whose key is unique.
+-- calls quadratic. A lane is created with its wallet or under its worker's lock.
 CREATE INDEX ON postage_private.lanes (wallet_id, lane);
 ALTER TABLE postage_private.lanes REPLICA IDENTITY FULL;
 

@@ -25,6 +25,14 @@ CREATE UNIQUE INDEX each_reference_once ON postage_private.messages (reference);
 CREATE UNIQUE INDEX each_message_key_once ON postage_private.messages (wallet_id, idempotency_key)
     WHERE idempotency_key IS NOT NULL;
 
+-- On Citus, where an index covers one shard, this keeps references unique and finds their wallets.
+-- It is empty on one server, and left out of dumps.
+CREATE TABLE postage_private.message_references (
+    wallet_id bigint NOT NULL,
+    reserved_at timestamptz NOT NULL,
+    reference text COLLATE "C" PRIMARY KEY
+);
+
 -- Finds messages by a hash of source and provider message id.
 CREATE TABLE postage_private.provider_ids (
     alias bigint,

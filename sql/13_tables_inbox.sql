@@ -15,26 +15,32 @@ CREATE TABLE postage_private.requests (
     query text,  -- these four are NULL once erased
     headers text,
     url text,
-    body bytea COMPRESSION lz4,
+    body bytea,
     PRIMARY KEY (payload_sha256, variant)
 );
 CREATE INDEX ON postage_private.requests (received_at);
 
--- Requests with work left.
-CREATE TABLE postage_private.backlog (
+-- Requests with work left, in runs that arrived together. One that has to come round again gets a
+-- run of its own.
+CREATE TABLE postage_private.backlog_runs (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    variant bigint NOT NULL,
     received_at timestamptz NOT NULL,
     queued_at timestamptz NOT NULL DEFAULT statement_timestamp(),  -- later than that for a replay or a retry
-    size integer NOT NULL,
+    size integer NOT NULL,  -- of all its bodies
     source_id smallint NOT NULL,
     failures smallint NOT NULL DEFAULT 0,
     waits smallint NOT NULL DEFAULT 0,
     is_replay boolean NOT NULL DEFAULT false,
-    payload_sha256 bytea NOT NULL,
+    payloads bytea[] NOT NULL,
+    variants bigint[] NOT NULL,
     not_before timestamptz,
     positions integer[]  -- the events left, when the others are done
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, vacuum_truncate = false);
+
+CREATE VIEW postage_private.backlog AS
+SELECT id, unnest(payloads) AS payload_sha256, unnest(variants) AS variant, source_id, received_at, queued_at, failures,
+       is_replay
+FROM postage_private.backlog_runs;
 
 -- Requests that wait for a person: malformed, or failing again and again.
 CREATE TABLE postage_private.stuck_requests (
@@ -42,6 +48,7 @@ CREATE TABLE postage_private.stuck_requests (
     variant bigint NOT NULL,
     received_at timestamptz NOT NULL,
     since timestamptz NOT NULL DEFAULT clock_timestamp(),
+    size integer NOT NULL,
     source_id smallint NOT NULL,
     payload_sha256 bytea NOT NULL,
     reason text NOT NULL,
@@ -67,5 +74,5 @@ CREATE TABLE postage_private.quarantine (
     query text NOT NULL,
     headers text NOT NULL,
     url text,
-    body bytea COMPRESSION lz4 NOT NULL
+    body bytea NOT NULL
 );

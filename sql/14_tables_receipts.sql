@@ -38,10 +38,10 @@ CREATE TABLE postage_private.sends (
     template text COLLATE "C",  -- NULL when the caller gave the content
     request_sha256 bytea NOT NULL,  -- of the template's name, the data and the content that the caller gave
     recipient text,  -- these five are NULL once erased; an address that was never given is ''
-    data jsonb COMPRESSION lz4,
+    data jsonb,
     subject text,  -- a template's content is set when it is first claimed
-    text_body text COMPRESSION lz4,
-    html_body text COMPRESSION lz4,
+    text_body text,
+    html_body text,
     UNIQUE (payment, number)
 );
 CREATE INDEX ON postage_private.sends (requested_at);

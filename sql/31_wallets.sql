@@ -78,11 +78,11 @@ SELECT w.name AS wallet, w.currency, t.balance, t.held, t.available, w.floor,
        greatest(-t.balance, 0.000000) AS debt, w.low_balance,
        coalesce(t.available < w.low_balance, false) AS is_low, w.created_at
 FROM postage_private.wallets w
-JOIN postage_private.lanes a ON (a.wallet_id, a.lane) = (w.id, 0)
-JOIN postage_private.lanes s ON (s.wallet_id, s.lane) = (w.id, 1)
 CROSS JOIN LATERAL (
-    SELECT a.balance + s.balance AS balance, a.held + s.held AS held,
-           a.balance + s.balance - a.held - s.held AS available
+    SELECT sum(balance) AS balance, sum(held) AS held, sum(balance - held) AS available
+    FROM postage_private.lanes
+    WHERE wallet_id = w.id
+    GROUP BY wallet_id
 ) t;
 COMMENT ON VIEW postage.wallets IS 'One row per wallet, with its current totals.';
 GRANT SELECT ON postage.wallets TO postage_app, postage_reporter, postage_auditor;

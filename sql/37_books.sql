@@ -98,6 +98,7 @@ CREATE FUNCTION postage_private.sums_before(wallet text, until timestamptz)
 DECLARE
     id bigint := postage_private.wallet_id(postage_private.require('wallet', wallet));
     zone text := (SELECT time_zone FROM postage_private.installation);
+    lanes smallint[] := ARRAY(SELECT s.lane FROM postage_private.summarized s WHERE s.wallet_id = id);
     last_day date := (until AT TIME ZONE zone)::date;
 BEGIN
     IF NOT EXISTS (SELECT FROM postage_private.wallets w WHERE w.id = postage_private.wallet_id(wallet)) THEN
@@ -113,7 +114,7 @@ BEGIN
            postage_private.money(sum(m.amount) * postage_private.held_sign(m.step, m.debit, m.credit))
     FROM postage_private.movements m
     -- Three hours early, because midnight may be skipped or repeated when clocks change.
-    WHERE m.wallet_id = id AND m.lane IN (0, 1) AND m.posted_at < until
+    WHERE m.wallet_id = id AND m.lane = ANY (lanes) AND m.posted_at < until
       AND m.posted_at >= (last_day - interval '3 hours') AT TIME ZONE zone
       AND (m.posted_at AT TIME ZONE zone)::date >= last_day
     GROUP BY m.step, m.debit, m.credit;

@@ -1,5 +1,4 @@
 -- Each view named audit_* holds the rows that break some invariants, and audit() reads them all.
--- A view compares only rows of one wallet or one request, so it needs no snapshot across nodes.
 
 CREATE VIEW postage_private.audit_totals AS
 SELECT 'wallet_totals' AS invariant, 'wallet ' || coalesce(w.name, t.wallet_id::text) AS subject,
@@ -10,7 +9,7 @@ FROM (
     FROM (
         SELECT wallet_id, lane, 1 AS copies, balance, held FROM postage_private.lanes
         UNION ALL
-        SELECT id, generate_series(0, 1)::smallint, 0, 0, 0 FROM postage_private.wallets
+        SELECT id, 0::smallint, 0, 0, 0 FROM postage_private.wallets
         UNION ALL
         SELECT wallet_id, lane, 0,
                -postage_private.money(sum(amount) * postage_private.balance_sign(step, debit, credit)),
@@ -94,7 +93,7 @@ JOIN postage_private.wallets w ON w.id = d.wallet_id;
 CREATE VIEW postage_private.audit_lanes AS
 SELECT 'lane_hash' AS invariant, coalesce('wallet ' || w.name, 'unbilled messages') AS subject,
        format('a row written by %s after %s and up to %s was changed, added or removed',
-              postage_private.word('lane', spans.lane),
+              CASE spans.lane WHEN 0 THEN 'an application' ELSE 'a worker' END,
               coalesce(to_json(spans.since) #>> '{}', 'the start'),
               coalesce(to_json(spans.until) #>> '{}', 'the end')) AS detail
 FROM (
@@ -143,16 +142,29 @@ FROM (
 ) missing;
 
 CREATE FUNCTION postage.audit() RETURNS TABLE (invariant text, subject text, detail text)
-    LANGUAGE plpgsql STABLE SECURITY DEFINER SET jit = off SET work_mem = '64MB' AS $$
+    LANGUAGE plpgsql SECURITY DEFINER SET jit = off SET work_mem = '64MB' AS $$
 DECLARE
-    checks regclass;
+    checks text;
+    suspects jsonb;
 BEGIN
     FOR checks IN
-        SELECT oid FROM pg_class
+        SELECT format('SELECT invariant::text, subject::text, detail::text FROM %s', oid::regclass) FROM pg_class
         WHERE relnamespace = 'postage_private'::regnamespace AND relkind = 'v' AND relname LIKE 'audit\_%'
         ORDER BY oid
     LOOP
-        RETURN QUERY EXECUTE format('SELECT invariant::text, subject::text, detail::text FROM %s', checks);
+        IF NOT (SELECT distributed FROM postage.installation) THEN
+            RETURN QUERY EXECUTE checks;
+            CONTINUE;
+        END IF;
+        -- Nodes share no snapshot, so a commit can show on one and not yet on another. What is
+        -- really broken is still broken once those commits have finished.
+        EXECUTE format('SELECT jsonb_agg(found) FROM (%s OFFSET 0) found', checks) INTO suspects;
+        CONTINUE WHEN suspects IS NULL;
+        PERFORM postage_private.catch_up();
+        RETURN QUERY EXECUTE format(
+            'SELECT * FROM (%s OFFSET 0) found
+             WHERE (invariant, subject) IN (SELECT * FROM jsonb_to_recordset($1) first (invariant text, subject text))',
+            checks) USING suspects;
     END LOOP;
 END $$;
 COMMENT ON FUNCTION postage.audit IS

@@ -15,12 +15,13 @@ FROM (
 ) all_tallies
 GROUP BY source_id, figure, label;
 
--- Beyond the first 10,000 requests the span of ids stands in for a count, and may be a little high.
+-- Beyond the first 10,000 runs the span of ids stands in for a count, and may be a little off.
 CREATE VIEW postage_private.backlog_size AS
-SELECT count(*) + CASE count(*) WHEN 10000 THEN (SELECT max(id) FROM postage_private.backlog) - max(id) ELSE 0 END
-           AS requests,
+SELECT (coalesce(sum(requests), 0) + CASE count(*)
+            WHEN 10000 THEN ((SELECT max(id) FROM postage_private.backlog_runs) - max(id)) * avg(requests) ELSE 0
+        END)::bigint AS requests,
        coalesce(extract(epoch FROM clock_timestamp() - min(queued_at)), 0) AS oldest_seconds
-FROM (SELECT id, queued_at FROM postage_private.backlog ORDER BY id LIMIT 10000) head;
+FROM (SELECT id, queued_at, cardinality(variants) AS requests FROM postage_private.backlog_runs ORDER BY id LIMIT 10000) head;
 
 -- Stops counting at 10,000.
 CREATE VIEW postage_private.stuck_counts AS

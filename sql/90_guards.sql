@@ -17,7 +17,8 @@ BEGIN
             name,
             CASE
                 WHEN name IN ('reconciliations', 'findings', 'closed_findings',
-                              'transfers', 'events', 'repeats', 'provider_ids', 'checkpoints', 'changes', 'sources',
+                              'transfers', 'events', 'repeats', 'provider_ids', 'message_references',
+                              'checkpoints', 'changes', 'sources',
                               'seals', 'deletions', 'attempts', 'receipt_steps', 'templates') THEN 'UPDATE DELETE TRUNCATE'
                 WHEN name IN ('messages', 'requests', 'wallets', 'lanes', 'payments', 'sends',
                               'attempt_outcomes') THEN 'DELETE TRUNCATE'

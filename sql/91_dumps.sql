@@ -5,7 +5,8 @@ DECLARE
 BEGIN
     FOR stored IN
         SELECT oid FROM pg_class
-        WHERE relnamespace = 'postage_private'::regnamespace AND relkind IN ('r', 'S') AND relname <> 'live'
+        WHERE relnamespace = 'postage_private'::regnamespace AND relkind IN ('r', 'S') 
+          AND relname NOT IN ('live', 'message_references')
         ORDER BY oid
     LOOP
         PERFORM pg_extension_config_dump(stored, '');

@@ -1,6 +1,7 @@
 //! The functions that `sql/` declares, in modules named like its files.
 
 mod books;
+mod citus;
 mod events;
 mod inbox;
 mod installation;

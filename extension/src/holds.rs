@@ -19,7 +19,7 @@ use crate::pg::value::column;
 use crate::prices::Prices;
 use crate::settle::{self, Summary};
 use crate::wallets::{self, Wallet};
-use crate::worker::rechecks;
+use crate::{cluster, rechecks};
 
 /// A message that a caller asks for.
 pub struct Order<'a> {
@@ -173,6 +173,11 @@ impl<'a> Holds<'a> {
 
     fn insert(&self) {
         let (rows, Policy { charge_on, hold_for }) = (&self.rows, self.policy);
+        if cluster::is_distributed() && !rows.is_empty() {
+            let (times, references) =
+                (column(rows, |row| row.0), column(rows, |row| &row.2.reference));
+            statement!(message_references, insert).run((self.wallet, times, references));
+        }
         match &rows[..] {
             [] => 0,
             [(reserved_at, order, terms)] => statement!(messages, insert_one).run((
@@ -237,7 +242,8 @@ type Stored = (
 
 fn reserved_before(wallet: WalletId, keys: Vec<&str>) -> HashMap<String, Terms> {
     let rows: Vec<Stored> = match keys[..] {
-        [key] => statement!(messages, with_key).rows((wallet, key)),
+        // Nearly every key is new, and this asks with less to set up.
+        [key] if statement!(messages, has_key).run((wallet, key)) == 0 => Vec::new(),
         _ => statement!(messages, with_keys).rows((wallet, keys)),
     };
     let terms = |(

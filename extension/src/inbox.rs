@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use postage_core::ids::{self, hash64};
 use postage_core::provider::{Provider, Request};
 
+use crate::backlog::{self, Key};
 use crate::error::{Code, Error, Result};
 use crate::installation;
 use crate::pg::session;
@@ -46,9 +47,6 @@ impl Outcome {
         }
     }
 }
-
-/// The payload's hash, and a hash of the rest of what makes a request's content.
-pub type Key = ([u8; 32], i64);
 
 pub fn envelope_hash(query: &str, headers: &str, url: &str) -> i64 {
     hash64(&[query.as_bytes(), headers.as_bytes(), url.as_bytes()])
@@ -110,38 +108,24 @@ pub fn ingest(arrivals: &[Arrival]) -> Result<Vec<Outcome>> {
         column(&rows, |row| row.1.body),
     ));
 
-    let mut queued: Vec<(usize, Key)> = Vec::new();
+    let mut queued: Vec<(usize, backlog::Request)> = Vec::new();
     for (payload_sha256, variant, is_new) in written {
-        let all = &contents[&(payload_sha256, variant)];
-        let arrival = &arrivals[all[0]];
+        let key = (payload_sha256, variant);
+        let (all, arrival) = (&contents[&key], &arrivals[contents[&key][0]]);
+        let (source, size) = (arrival.source.id, arrival.body.len() as i32);
+        let request = backlog::Request { key, source, received_at, size };
         if let Err(malformed) = arrival.provider.check(&arrival.request()) {
             all.iter().for_each(|at| outcomes[*at] = Outcome::Malformed);
             if is_new {
-                let stuck = (
-                    payload_sha256,
-                    variant,
-                    arrival.source.id,
-                    received_at,
-                    "malformed",
-                    malformed.0,
-                );
-                statement!(stuck_requests, add).run(stuck);
+                backlog::send_to_review(&request, "malformed", &malformed.0);
             }
         } else if is_new {
             outcomes[all[0]] = Outcome::Stored;
-            queued.push((all[0], (payload_sha256, variant)));
+            queued.push((all[0], request));
         }
     }
-    if !queued.is_empty() {
-        queued.sort_unstable();
-        statement!(backlog, add).run((
-            received_at,
-            column(&queued, |(_, key)| &key.0),
-            column(&queued, |(_, key)| key.1),
-            column(&queued, |(at, _)| arrivals[*at].body.len() as i32),
-            column(&queued, |(at, _)| arrivals[*at].source.id),
-        ));
-    }
+    queued.sort_unstable_by_key(|(arrival, _)| *arrival);
+    backlog::add(queued.into_iter().map(|(_, request)| request).collect());
     count(arrivals, &outcomes);
     Ok(outcomes)
 }

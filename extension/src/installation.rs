@@ -24,14 +24,16 @@ pub fn phase() -> Phase {
     thread_local! {
         static LIVE_IN: Cell<u64> = const { Cell::new(0) };
     }
-    // Only dropping the extension ends being live, and that changes the generation.
-    let generation = session::schema_generation();
+    // Holding the table keeps `distribute()` from changing the answer in the middle of a call.
+    session::hold_watched();
+    let generation = session::generation();
     if LIVE_IN.get() == generation {
         return Phase::Live;
     }
-    let live: Option<(Moment, bool)> = statement!(installation, live).first(());
-    set_distributed(live.is_some_and(|(_, distributed)| distributed));
-    if let Some((since, _)) = live {
+    let (table, since, distributed) = statement!(installation, live).one(());
+    session::watch(table);
+    set_distributed(distributed);
+    if let Some::<Moment>(since) = since {
         // This transaction's own row may yet be rolled back.
         if since < session::transaction_start() {
             LIVE_IN.set(generation);

@@ -10,6 +10,7 @@ use postage_core::moment::{Moment, Span};
 use postage_core::money::{Amount, Money};
 use postage_core::wallet::{Cause, Lane, Posting, Totals};
 
+use crate::cluster;
 use crate::pg::session;
 use crate::pg::statement::statement;
 use crate::pg::value::{RowAddress, column};
@@ -33,11 +34,27 @@ pub struct Note {
 
 struct Locked {
     wallet: WalletId,
-    address: RowAddress,
+    /// `None` for a lane that is not stored yet.
+    address: Option<RowAddress>,
     totals: Totals,
     stamp: Moment,
+    terms_at: Moment,
     link: Link,
     changed: bool,
+}
+
+type Row = (WalletId, RowAddress, Money, Money, Moment, Moment, Link);
+
+impl Locked {
+    fn read((wallet, address, balance, held, stamp, terms_at, link): Row) -> Self {
+        let (address, totals) = (Some(address), Totals { balance, held });
+        Self { wallet, address, totals, stamp, terms_at, link, changed: false }
+    }
+
+    fn empty(wallet: WalletId, stamp: Moment) -> Self {
+        let (totals, link) = (Totals::default(), chain::START);
+        Self { wallet, address: None, totals, stamp, terms_at: stamp, link, changed: false }
+    }
 }
 
 /// One lane of some wallets, locked until the transaction ends, and the transfers to add to it.
@@ -49,58 +66,122 @@ pub struct Ledger {
     transfers: Vec<(WalletId, Moment, Transfer)>,
 }
 
-thread_local! {
-    /// Where this transaction last left each applications' lane. Finding the row by its key walks
-    /// all the versions that the transaction has made, so a long run of calls would be quadratic.
-    static LAST_WRITTEN: RefCell<(Moment, HashMap<WalletId, RowAddress>)> =
-        RefCell::new((Moment(0), HashMap::default()));
-}
+/// How many workers can settle at once. Any more wait their turn.
+const SETTLEMENT_LANES: i16 = 8;
 
-fn last_written<T>(visit: impl FnOnce(&mut HashMap<WalletId, RowAddress>) -> T) -> T {
+/// The applications' lanes that a transaction has locked, and where it last left each.
+///
+/// Finding the row by its key walks all the versions that the transaction has made, so a long run
+/// of calls would be quadratic.
+type Held = HashMap<WalletId, Option<RowAddress>>;
+
+fn held<T>(visit: impl FnOnce(&mut Held) -> T) -> T {
+    thread_local! {
+        static HELD: RefCell<(Moment, Held)> = RefCell::new((Moment(0), Held::default()));
+    }
     let transaction = session::transaction_start();
-    LAST_WRITTEN.with_borrow_mut(|(of, addresses)| {
+    HELD.with_borrow_mut(|(of, lanes)| {
         if *of != transaction {
-            (*of, *addresses) = (transaction, HashMap::default());
+            (*of, *lanes) = (transaction, Held::default());
         }
-        visit(addresses)
+        visit(lanes)
     })
 }
 
+/// Creates the lanes that a new wallet starts with.
 pub fn open_lanes(wallet: WalletId, stamp: Moment) {
-    statement!(lanes, open).run((wallet, stamp, Lane::ALL.to_vec(), chain::START));
-    statement!(summaries, open).run((wallet, stamp, Lane::ALL.to_vec()));
+    let last = if wallet == WalletId::NONE { SETTLEMENT_LANES } else { 0 };
+    for number in 0..=last {
+        add_lanes(Lane::from_number(number), &[Locked::empty(wallet, stamp)], stamp);
+    }
+}
+
+fn add_lanes(lane: Lane, rows: &[Locked], since: Moment) {
+    statement!(lanes, add).run((
+        column(rows, |row| row.wallet),
+        lane,
+        column(rows, |row| row.stamp),
+        column(rows, |row| row.totals.balance),
+        column(rows, |row| row.totals.held),
+        column(rows, |row| row.link),
+    ));
+    statement!(summaries, open).run((column(rows, |row| row.wallet), lane, since));
+}
+
+/// Takes a settlement lane of all wallets for the rest of the transaction.
+pub fn take_settlement_lane() -> Lane {
+    let free = statement!(lanes, take_free).first(()).map(|(lane,)| lane);
+    let lane = free.unwrap_or_else(|| {
+        let lane = Lane::Settlement(1 + i16::from(session::random::<1>()[0]) % SETTLEMENT_LANES);
+        statement!(lanes, lock_one).run((WalletId::NONE, lane));
+        lane
+    });
+    // The lane's last holder may still be committing on other nodes.
+    cluster::catch_up();
+    lane
+}
+
+/// Makes sure that no row written from now on is stamped before a time.
+///
+/// A lane whose committed stamp has passed it is safe already. Writing to each other one waits for
+/// whoever holds it. Settlement goes last, so that it does not stand still behind an application.
+pub fn close_before(until: Moment) {
+    cluster::catch_up();
+    let behind: Vec<(WalletId,)> = statement!(lanes, behind).rows((until,));
+    let mut ledger = Ledger::lock(Lane::Applications, behind.into_iter().map(|(wallet,)| wallet));
+    for locked in &mut ledger.wallets {
+        (locked.stamp, locked.changed) = (locked.stamp.max(until), true);
+    }
+    ledger.save();
+    statement!(lanes, close_settlement).run((until,));
+    cluster::catch_up();
+}
+
+/// Locks in the order of ids, so that two callers cannot deadlock.
+fn lock_for_application(ids: Vec<WalletId>) -> Vec<Row> {
+    let one = |id| statement!(lanes, lock_one).rows((id, Lane::Applications));
+    let (is_first, address) = held(|held| {
+        let found = (held.is_empty(), ids.first().and_then(|id| *held.get(id)?));
+        held.extend(ids.first().map(|id| (*id, found.1)));
+        found
+    });
+    match (&ids[..], address) {
+        ([], _) => Vec::new(),
+        ([id], Some(address)) => statement!(lanes, lock_at)
+            .first((address, id))
+            .map_or_else(|| one(*id), |row| vec![row]),
+        ([id], None) => {
+            // All who wait for a row wake at each commit and fight for it again. A queue wakes
+            // one. It takes shared memory, so a transaction joins only one.
+            if is_first {
+                session::join_queue(id.0);
+            }
+            one(*id)
+        }
+        _ if cluster::is_distributed() => ids.into_iter().flat_map(one).collect(),
+        _ => statement!(lanes, lock).rows((ids,)),
+    }
 }
 
 impl Ledger {
-    /// Locks in the order of ids, so that two callers cannot deadlock. Unknown ids are left out.
+    /// A settlement lane must have been taken. Of the applications' lane, unknown ids are left out.
     pub fn lock(lane: Lane, wallets: impl IntoIterator<Item = WalletId>) -> Self {
-        let mut ids: Vec<WalletId> = wallets.into_iter().collect();
+        let is_settlement = lane != Lane::Applications;
+        let mut ids: Vec<WalletId> =
+            wallets.into_iter().chain(is_settlement.then_some(WalletId::NONE)).collect();
         ids.sort_unstable();
         ids.dedup();
-        let mut rows: Vec<(WalletId, RowAddress, Money, Money, Moment, Link)> = Vec::new();
-        if let [id] = ids[..]
-            && lane == Lane::Applications
-            && let Some(address) = last_written(|addresses| addresses.get(&id).copied())
-        {
-            rows = statement!(lanes, lock_at).rows((address, id, lane));
+        if !is_settlement {
+            let wallets = lock_for_application(ids).into_iter().map(Locked::read).collect();
+            return Self { lane, now: session::clock(), wallets, transfers: Vec::new() };
         }
-        if rows.is_empty() {
-            rows = match ids[..] {
-                [] => rows,
-                [id] => statement!(lanes, lock_one).rows((id, lane)),
-                _ => statement!(lanes, lock).rows((ids, lane)),
-            };
-        }
-        let wallets =
-            rows.into_iter().map(|(wallet, address, balance, held, stamp, link)| Locked {
-                wallet,
-                address,
-                totals: Totals { balance, held },
-                stamp,
-                link,
-                changed: false,
-            });
-        Self { lane, now: session::clock(), wallets: wallets.collect(), transfers: Vec::new() }
+        let rows: Vec<Row> = statement!(lanes, read).rows((&ids, lane));
+        let mut stored: HashMap<WalletId, Locked> =
+            rows.into_iter().map(|row| (row.0, Locked::read(row))).collect();
+        // Closing a period moves on only the stamp of the row that stands for the whole lane.
+        let now = session::clock().max(stored[&WalletId::NONE].stamp);
+        let wallets = ids.iter().map(|id| stored.remove(id).unwrap_or(Locked::empty(*id, now)));
+        Self { lane, now, wallets: wallets.collect(), transfers: Vec::new() }
     }
 
     fn position(&self, wallet: WalletId) -> Option<usize> {
@@ -112,16 +193,16 @@ impl Ledger {
         self.position(wallet).map(|at| self.wallets[at].totals)
     }
 
-    /// Marks the lane as written, which makes a spender with an older snapshot fail and retry.
-    pub fn touch(&mut self, wallet: WalletId) {
-        self.change(wallet);
+    /// When the wallet's own row last changed.
+    pub fn terms_at(&self, wallet: WalletId) -> Option<Moment> {
+        self.position(wallet).map(|at| self.wallets[at].terms_at)
     }
 
-    /// Makes sure that no later row of these wallets is stamped before a time.
-    pub fn close_before(&mut self, until: Moment) {
-        for locked in &mut self.wallets {
-            (locked.stamp, locked.changed) = (locked.stamp.max(until), true);
-        }
+    /// Notes that it changes now. The write also makes a spender with an older snapshot retry.
+    pub fn change_terms(&mut self, wallet: WalletId) {
+        let now = self.now;
+        let locked = self.change(wallet);
+        locked.terms_at = now.max(locked.terms_at + Span::TICK);
     }
 
     fn change(&mut self, wallet: WalletId) -> &mut Locked {
@@ -174,32 +255,36 @@ impl Ledger {
         self.transfers.push((wallet, posted_at, transfer));
     }
 
-    pub fn save(mut self) {
+    pub fn save(self) {
         self.insert_transfers();
-        self.wallets.retain(|locked| locked.changed);
-        let rows = &self.wallets;
-        let written: Vec<(WalletId, RowAddress)> = match &rows[..] {
-            [] => return,
-            [only] => statement!(lanes, save_one).rows((
-                only.address,
-                only.wallet,
-                only.totals.balance,
-                only.totals.held,
-                only.stamp,
-                only.link,
-            )),
-            _ => statement!(lanes, save).rows((
-                column(rows, |row| row.address),
-                column(rows, |row| row.wallet),
-                column(rows, |row| row.totals.balance),
-                column(rows, |row| row.totals.held),
-                column(rows, |row| row.stamp),
-                column(rows, |row| row.link),
-            )),
-        };
-        assert_eq!(written.len(), rows.len(), "a locked lane stays where it is");
-        if self.lane == Lane::Applications {
-            last_written(|addresses| addresses.extend(written));
+        let changed = self.wallets.into_iter().filter(|locked| locked.changed);
+        let (stored, new): (Vec<_>, Vec<_>) = changed.partition(|locked| locked.address.is_some());
+        if !new.is_empty() {
+            add_lanes(self.lane, &new, self.now);
+        }
+        for rows in cluster::by_wallet(&stored, |row| row.wallet) {
+            let written: Vec<(WalletId, Option<RowAddress>)> = match rows {
+                [only] => statement!(lanes, save_one).rows((
+                    only.address,
+                    only.wallet,
+                    only.totals.balance,
+                    only.totals.held,
+                    only.stamp,
+                    only.terms_at,
+                    only.link,
+                )),
+                _ => statement!(lanes, save).rows((
+                    column(rows, |row| row.address),
+                    column(rows, |row| row.totals.balance),
+                    column(rows, |row| row.totals.held),
+                    column(rows, |row| row.stamp),
+                    column(rows, |row| row.link),
+                )),
+            };
+            assert_eq!(written.len(), rows.len(), "a locked lane stays where it is");
+            if self.lane == Lane::Applications {
+                held(|held| held.extend(written));
+            }
         }
     }
 

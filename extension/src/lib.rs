@@ -4,6 +4,9 @@
 //! them to `pg`. The rules themselves are in `postage_core`.
 
 mod api;
+mod backlog;
+mod cache;
+mod cluster;
 mod error;
 mod guards;
 mod holds;
@@ -14,9 +17,11 @@ mod ledger;
 mod pg;
 mod prices;
 mod quarantine;
+mod rechecks;
 mod retention;
 mod settle;
 mod sources;
+mod sweep;
 mod tally;
 mod wallets;
 mod worker;

@@ -13,6 +13,7 @@ use postage_core::money::Amount;
 use postage_core::rules::{ChargeOn, ChargeState, Fact, Seen, State, Status, Verdict};
 use postage_core::wallet::{Cause, Lane, Posting};
 
+use crate::cluster;
 use crate::error::Error;
 use crate::ledger::{Ledger, Note, Transfer};
 use crate::pg::statement::statement;
@@ -102,24 +103,41 @@ fn messages(rows: Vec<Row>) -> Vec<Message> {
 
 /// Locks messages for a caller, waiting for them in one order.
 pub fn lock(references: Vec<&str>) -> Vec<Message> {
-    messages(statement!(messages, lock).rows((references,)))
+    if !cluster::is_distributed() {
+        return messages(statement!(messages, lock).rows((references,)));
+    }
+    let lock = |ids: &[MessageId]| {
+        statement!(messages, lock_ids).rows((ids[0].wallet, column(ids, |id| id.reserved_at)))
+    };
+    messages(cluster::by_wallet(&locate(references), |id| id.wallet).flat_map(lock).collect())
 }
 
 /// Locks, for the worker, those of these messages that nobody else holds.
 pub fn try_lock(references: Vec<&str>) -> Vec<Message> {
     if references.is_empty() {
-        return Vec::new();
+        Vec::new()
+    } else if cluster::is_distributed() {
+        try_lock_ids(&locate(references))
+    } else {
+        messages(statement!(messages, try_lock).rows((references,)))
     }
-    messages(statement!(messages, try_lock).rows((references,)))
 }
 
 /// As [`try_lock`], by id.
 pub fn try_lock_ids(ids: &[MessageId]) -> Vec<Message> {
-    if ids.is_empty() {
-        return Vec::new();
-    }
-    let keys = (column(ids, |id| id.wallet), column(ids, |id| id.reserved_at));
-    messages(statement!(messages, try_lock_ids).rows(keys))
+    let lock = |ids: &[MessageId]| {
+        let keys = (column(ids, |id| id.wallet), column(ids, |id| id.reserved_at));
+        statement!(messages, try_lock_ids).rows(keys)
+    };
+    messages(cluster::by_wallet(ids, |id| id.wallet).flat_map(lock).collect())
+}
+
+/// On Citus, the ids of these references in order.
+fn locate(references: Vec<&str>) -> Vec<MessageId> {
+    let rows = statement!(message_references, find).rows((references,));
+    let mut ids = column(&rows, |&(wallet, reserved_at)| MessageId { wallet, reserved_at });
+    ids.sort_unstable();
+    ids
 }
 
 /// Those of these references that a message has.
@@ -226,12 +244,12 @@ impl<'a> Settlement<'a> {
 
     pub fn save(self) {
         let changed: Vec<&Message> = self.messages.iter().filter(|m| m.state != m.stored).collect();
-        if !changed.is_empty() {
+        for changed in cluster::by_wallet(&changed, |message| message.id.wallet) {
             let updated = statement!(messages, save_state).run((
-                column(&changed, |message| message.address),
-                column(&changed, |message| message.id.wallet),
-                column(&changed, |message| message.state.seen),
-                column(&changed, |message| message.state.charge),
+                column(changed, |message| message.address),
+                changed[0].id.wallet,
+                column(changed, |message| message.state.seen),
+                column(changed, |message| message.state.charge),
             ));
             assert_eq!(updated, changed.len() as u64, "a locked message stays where it is");
         }

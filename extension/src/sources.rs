@@ -1,11 +1,15 @@
 //! The provider accounts that report here.
 
+use std::collections::BTreeSet;
+
 use postage_core::ids::SourceId;
 use postage_core::provider::Provider;
 
+use crate::cache::Cache;
 use crate::error::{Error, Result};
 use crate::pg::statement::statement;
 
+#[derive(Clone)]
 pub struct Source {
     pub id: SourceId,
     pub name: String,
@@ -17,9 +21,15 @@ fn source((id, name, provider, reference_field): (SourceId, String, Provider, St
     Source { id, name, provider, reference_field }
 }
 
+/// Those of these sources that exist, each once. A source never changes, so it is read only once.
 pub fn named<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<Source> {
-    let names: Vec<&str> = names.into_iter().collect();
-    statement!(sources, named).rows((names,)).into_iter().map(source).collect()
+    thread_local! {
+        static SOURCES: Cache<String, Source> = Cache::default();
+    }
+    let names: BTreeSet<&str> = names.into_iter().collect();
+    let read = |name| statement!(sources, named).first((name,)).map(source).ok_or(());
+    let find = |name: &'a str| SOURCES.with(|known| known.get(name.to_owned(), || read(name)).ok());
+    names.into_iter().filter_map(find).collect()
 }
 
 pub fn with_ids(ids: Vec<SourceId>) -> Vec<Source> {

@@ -1,15 +1,19 @@
 //! A wallet as a spender sees it: locked, with its terms and both its lanes.
 
+use std::convert::Infallible;
+
 use postage_core::ids::WalletId;
-use postage_core::moment::Span;
+use postage_core::moment::{Moment, Span};
 use postage_core::money::{Amount, Money};
 use postage_core::rules::{ChargeOn, Policy};
 use postage_core::wallet::{Lane, Posting, Totals, WalletState};
 
+use crate::cache::Cache;
 use crate::error::{Code, Error, Result, quoted};
 use crate::ledger::Ledger;
 use crate::pg::statement::statement;
 
+#[derive(Clone)]
 pub struct Wallet {
     pub id: WalletId,
     pub name: String,
@@ -17,34 +21,43 @@ pub struct Wallet {
     pub floor: Money,
     pub low_balance: Option<Money>,
     pub state: WalletState,
-    /// The settlement lane's part of the totals.
+    /// The settlement lanes' part of the totals.
     settled: Totals,
 }
 
 impl Wallet {
     pub fn find(name: &str) -> Result<Self> {
-        let id = WalletId::of(name);
-        let (found, currency, floor, low_balance, state, balance, held) = statement!(wallets, find)
-            .first((id,))
-            .filter(|row: &(String, _, _, _, _, _, _)| row.0 == name)
-            .ok_or_else(|| {
-                Error::not_found("wallet", name, "Create it with postage.create_wallet.")
-            })?;
-        let settled = Totals { balance, held };
-        Ok(Self { id, name: found, currency, floor, low_balance, state, settled })
+        Self::terms(name).map(Self::with_settled)
     }
 
     /// Takes the applications' lane first, so that what is read next cannot change before commit.
     pub fn lock(name: &str) -> Result<(Self, Ledger)> {
-        let id = WalletId::of(name);
-        let mut ledger = Ledger::lock(Lane::Applications, [id]);
-        let wallet = Self::find(name)?;
-        if ledger.totals(id).is_none() {
-            // It was created between the two statements.
-            ledger = Ledger::lock(Lane::Applications, [id]);
-            return Ok((Self::find(name)?, ledger));
+        thread_local! {
+            static TERMS: Cache<(WalletId, Moment), Wallet> = Cache::default();
         }
-        Ok((wallet, ledger))
+        let id = WalletId::of(name);
+        let ledger = Ledger::lock(Lane::Applications, [id]);
+        let terms_at = ledger.terms_at(id).ok_or_else(|| unknown(name))?;
+        let wallet = TERMS.with(|terms| terms.get((id, terms_at), || Self::terms(name)))?;
+        if wallet.name != name {
+            return Err(unknown(name));
+        }
+        Ok((wallet.with_settled(), ledger))
+    }
+
+    fn terms(name: &str) -> Result<Self> {
+        let id = WalletId::of(name);
+        let (name, currency, floor, low_balance, state) = statement!(wallets, find)
+            .first((id,))
+            .filter(|row: &(String, _, _, _, _)| row.0 == name)
+            .ok_or_else(|| unknown(name))?;
+        Ok(Self { id, name, currency, floor, low_balance, state, settled: Totals::default() })
+    }
+
+    fn with_settled(self) -> Self {
+        let lanes = statement!(lanes, settled).rows((self.id,));
+        let add = |sum, (balance, held)| sum + Totals { balance, held };
+        Self { settled: lanes.into_iter().fold(Totals::default(), add), ..self }
     }
 
     pub fn totals(&self, ledger: &Ledger) -> Totals {
@@ -82,9 +95,22 @@ impl Wallet {
     }
 }
 
+fn unknown(name: &str) -> Error {
+    Error::not_found("wallet", name, "Create it with postage.create_wallet.")
+}
+
 /// The wallet's own policy for a channel, else the general one, else the default.
 pub fn policy(wallet: WalletId, channel: &str) -> Policy {
-    let set: Vec<(WalletId, ChargeOn, Span)> = statement!(policies, find).rows((wallet, channel));
-    let best = set.into_iter().max_by_key(|(of, ..)| *of == wallet);
-    best.map_or_else(Policy::default, |(_, charge_on, hold_for)| Policy { charge_on, hold_for })
+    thread_local! {
+        static POLICIES: Cache<(WalletId, String), Policy> = Cache::default();
+    }
+    let read = || {
+        let set: Vec<(WalletId, ChargeOn, Span)> =
+            statement!(policies, find).rows((wallet, channel));
+        let best = set.into_iter().max_by_key(|(of, ..)| *of == wallet);
+        let policy = best.map(|(_, charge_on, hold_for)| Policy { charge_on, hold_for });
+        Ok::<_, Infallible>(policy.unwrap_or_default())
+    };
+    let Ok(policy) = POLICIES.with(|policies| policies.get((wallet, channel.to_owned()), read));
+    policy
 }

@@ -108,8 +108,9 @@ pub async fn serve(path: &Path) -> Result<()> {
     }
     let quarantine =
         tokio::spawn(quarantine::run(relay, suspects, connect("quarantine", patience)));
-    for _ in 0..config.workers {
-        tokio::spawn(worker::process(connect("process", worker::TIMEOUT), &relay.ingest.stored));
+    for number in 0..config.workers {
+        let connection = connect("process", worker::TIMEOUT);
+        tokio::spawn(worker::process(connection, &relay.ingest.stored, number > 0));
     }
     if config.workers > 0 {
         tokio::spawn(worker::maintain(connect("maintain", worker::TIMEOUT)));

@@ -20,10 +20,14 @@ const BATCH_INTERVAL: Duration = Duration::from_millis(40);
 
 /// For work that this relay did not store.
 const IDLE_INTERVAL: Duration = Duration::from_millis(500);
+const SPARE_INTERVAL: Duration = Duration::from_secs(2);
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 const MAINTAIN_INTERVAL: Duration = Duration::from_secs(2);
 
-pub async fn process(mut connection: Connection, stored: &Notify) {
+/// The first worker does all that it can keep up with. The others are spares, which join in only
+/// while batches outlast their interval: split between workers, small batches would cost more.
+pub async fn process(mut connection: Connection, stored: &Notify, is_spare: bool) {
+    static BEHIND: Notify = Notify::const_new();
     let mut trouble = Trouble::default();
     let mut max_events = MAX_EVENTS;
     loop {
@@ -36,7 +40,13 @@ pub async fn process(mut connection: Connection, stored: &Notify) {
             Err(Error::Refused { .. } | Error::InDoubt(_)) => (max_events / 4).max(1),
             Err(Error::Unreachable(_) | Error::Incompatible(_)) => max_events,
         };
+        let is_behind = matches!(result, Ok(true)) && started.elapsed() >= BATCH_INTERVAL;
+        if is_behind {
+            BEHIND.notify_waiters();
+        }
         match trouble.note("process", result) {
+            // Should the first worker be stuck, a spare's own timer finds the backlog.
+            _ if is_spare && !is_behind => drop(timeout(SPARE_INTERVAL, BEHIND.notified()).await),
             Some(true) if max_events < MAX_EVENTS => continue,
             Some(true) => {}
             Some(false) => drop(timeout(IDLE_INTERVAL, stored.notified()).await),

@@ -7,7 +7,7 @@ FROM (SELECT unnest($1), unnest($2), unnest($3)) run (wallet_id, first_at, last_
     SELECT wallet_id, reserved_at FROM postage_private.messages
     WHERE wallet_id = run.wallet_id AND reserved_at BETWEEN run.first_at AND run.last_at
       AND charge_state = postage_private.code('charge_state', 'held') AND expires_at < $4
-    OFFSET 0
+    ORDER BY reserved_at
 ) m;
 
 -- name: remove (scan)

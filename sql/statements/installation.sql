@@ -1,5 +1,6 @@
 -- name: live
-SELECT since, distributed FROM postage_private.live;
+SELECT 'postage_private.live'::regclass::oid, since, coalesce(distributed, false)
+FROM (SELECT) one LEFT JOIN postage_private.live ON true;
 
 -- name: has_rows
 SELECT EXISTS (SELECT FROM postage_private.installation) OR EXISTS (SELECT FROM postage_private.sources)

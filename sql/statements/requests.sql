@@ -9,10 +9,4 @@ ON CONFLICT (payload_sha256, variant)
 RETURNING payload_sha256, variant, received_at = last_received_at;
 
 -- name: read
-SELECT r.*
-FROM (SELECT unnest($1), unnest($2)) wanted (payload_sha256, variant), LATERAL (
-    SELECT payload_sha256, variant, source_id, provider, received_at, query, headers, body
-    FROM postage_private.requests
-    WHERE payload_sha256 = wanted.payload_sha256 AND variant = wanted.variant
-    OFFSET 0
-) r;
+SELECT payload_sha256, variant, provider, query, headers, body FROM postage_private.requests WHERE payload_sha256 = ANY ($1);

@@ -1,5 +1,5 @@
 -- name: named
-SELECT id, name, provider, reference_field FROM postage_private.sources WHERE name = ANY ($1);
+SELECT id, name, provider, reference_field FROM postage_private.sources WHERE name = $1;
 
 -- name: with_ids
 SELECT id, name, provider, reference_field FROM postage_private.sources WHERE id = ANY ($1);

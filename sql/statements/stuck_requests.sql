@@ -1,21 +1,13 @@
 -- name: add
-INSERT INTO postage_private.stuck_requests (payload_sha256, variant, source_id, received_at, reason, detail)
-VALUES ($1, $2, $3, $4, $5, $6)
-ON CONFLICT DO NOTHING;
-
--- name: add_from_backlog
-INSERT INTO postage_private.stuck_requests (payload_sha256, variant, source_id, received_at, reason, detail)
-SELECT payload_sha256, variant, source_id, received_at, $2, $3 FROM postage_private.backlog WHERE id = $1
+INSERT INTO postage_private.stuck_requests (payload_sha256, variant, source_id, received_at, size, reason, detail)
+VALUES ($1, $2, $3, $4, $5, $6, $7)
 ON CONFLICT DO NOTHING;
 
 -- name: retry (scan)
 WITH taken AS (DELETE FROM postage_private.stuck_requests WHERE id = ANY ($1) RETURNING *)
-INSERT INTO postage_private.backlog (received_at, payload_sha256, variant, size, source_id)
-SELECT t.received_at, t.payload_sha256, t.variant, r.size, t.source_id
-FROM taken t
-JOIN postage_private.requests r USING (payload_sha256, variant)
-ORDER BY t.received_at
-RETURNING payload_sha256;
+INSERT INTO postage_private.backlog_runs (received_at, payloads, variants, size, source_id)
+SELECT received_at, ARRAY[payload_sha256], ARRAY[variant], size, source_id FROM taken ORDER BY received_at
+RETURNING payloads[1];
 
 -- name: dismiss
 DELETE FROM postage_private.stuck_requests WHERE id = ANY ($1) RETURNING payload_sha256;

@@ -1,5 +1,5 @@
 -- name: open
-INSERT INTO postage_private.summarized (wallet_id, stamp, lane) SELECT $1, $2, unnest($3);
+INSERT INTO postage_private.summarized (wallet_id, lane, stamp) SELECT unnest($1), $2, $3;
 
 -- name: behind (scan)
 SELECT s.wallet_id, min(s.stamp)
@@ -18,14 +18,16 @@ WHERE l.wallet_id = s.wallet_id AND l.lane = s.lane AND s.wallet_id = ANY ($1) A
 
 -- name: add_days
 INSERT INTO postage_private.days AS d (wallet_id, day, channel, step, debit, credit, count, amount)
-SELECT s.wallet_id, sums.*
+SELECT s.wallet_id, day, channel, step, debit, credit, sum(count), sum(amount)
 FROM postage_private.summarized s, LATERAL (
-    SELECT (m.posted_at AT TIME ZONE $2)::date, coalesce(m.channel, ''), m.step, m.debit, m.credit, count(*), sum(m.amount)
+    SELECT (m.posted_at AT TIME ZONE $2)::date AS day, coalesce(m.channel, '') AS channel, m.step, m.debit, m.credit,
+           count(*), sum(m.amount) AS amount
     FROM postage_private.movements m
     WHERE m.wallet_id = s.wallet_id AND m.lane = s.lane AND m.posted_at > s.previous AND m.posted_at <= s.stamp
     GROUP BY 1, 2, 3, 4, 5
 ) sums
-WHERE s.wallet_id = ANY ($1) AND s.lane = $3 AND s.stamp > s.previous
+WHERE s.wallet_id = ANY ($1) AND s.stamp > s.previous
+GROUP BY s.wallet_id, day, channel, step, debit, credit
 ON CONFLICT (wallet_id, day, channel, step, debit)
     DO UPDATE SET count = d.count + excluded.count, amount = d.amount + excluded.amount;
 

@@ -104,5 +104,9 @@ fn every_table_and_sequence_is_registered_for_dumps() {
     let left_out = "SELECT relname FROM pg_class c, pg_extension e
                     WHERE extname = 'pg_postage' AND relnamespace::regnamespace::text LIKE 'postage%'
                       AND relkind IN ('r', 'S', 'p') AND c.oid <> ALL (extconfig)";
-    assert_eq!(Db::fresh().text(left_out), "live", "only the mark whose absence means a restore");
+    assert_eq!(
+        Db::fresh().text(left_out),
+        "live\nmessage_references",
+        "only the mark whose absence means a restore, and what distribute() derives"
+    );
 }

@@ -49,11 +49,24 @@ vocabulary! {
     }
 }
 
-vocabulary! {
-    /// The two rows that a wallet's totals are kept in, by who writes them.
-    Lane {
-        Applications = 0 "applications",
-        Settlement = 1 "settlement",
+/// One of the rows that a wallet's totals are kept in, by who writes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    Applications,
+    /// Numbered from 1. A worker has its number to itself for as long as its transaction lasts.
+    Settlement(i16),
+}
+
+impl Lane {
+    pub fn number(self) -> i16 {
+        match self {
+            Self::Applications => 0,
+            Self::Settlement(number) => number,
+        }
+    }
+
+    pub fn from_number(number: i16) -> Self {
+        if number == 0 { Self::Applications } else { Self::Settlement(number) }
     }
 }
 

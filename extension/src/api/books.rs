@@ -1,13 +1,11 @@
 //! Closing the books.
 
-use postage_core::ids::WalletId;
 use postage_core::moment::Moment;
-use postage_core::wallet::Lane;
 use serde_json::json;
 
 use crate::error::{Error, Result};
 use crate::installation::{self, Why};
-use crate::ledger::Ledger;
+use crate::ledger;
 use crate::pg::function::export;
 use crate::pg::session;
 use crate::pg::statement::statement;
@@ -16,8 +14,6 @@ export! {
     close_period(until, changed_by);
 }
 
-/// A lane whose committed stamp has passed `until` can post nothing before it. Locking each other
-/// lane waits for whoever is writing to it, and moving its stamp on makes that true of it too.
 fn close_period(until: Moment, changed_by: Option<String>) -> Result<Moment> {
     let why = Why::new(None, changed_by)?;
     installation::require_read_committed("close_period")?;
@@ -30,13 +26,7 @@ fn close_period(until: Moment, changed_by: Option<String>) -> Result<Moment> {
     if let Some(closed) = closed.filter(|closed| *closed >= until) {
         return Ok(closed);
     }
-    // Settlement goes last, so that it is not held up while this waits for an application.
-    for lane in [Lane::Applications, Lane::Settlement] {
-        let behind: Vec<(WalletId,)> = statement!(lanes, behind).rows((lane, until));
-        let mut ledger = Ledger::lock(lane, behind.into_iter().map(|(wallet,)| wallet));
-        ledger.close_before(until);
-        ledger.save();
-    }
+    ledger::close_before(until);
     statement!(installation, close).run((until,));
     why.record(
         "close_period",

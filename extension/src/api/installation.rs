@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::error::{Code, Error, Result, first_difference, quoted};
 use crate::installation::{self, Phase, Why};
 use crate::pg::function::{Row, export};
+use crate::pg::session;
 use crate::pg::statement::statement;
 use crate::pg::value::Word;
 use crate::retention::schedule;
@@ -66,6 +67,7 @@ fn create_source(
         };
     }
     statement!(sources, add).run((&name, provider, &reference_field));
+    session::settings_changed();
     let detail = json!({ "provider": provider.name(), "reference_field": reference_field });
     Why::default().record("create_source", None, Some(&name), detail);
     Ok("created")
@@ -110,11 +112,9 @@ fn maintain() -> Result<Row<(i32, i32, bool)>> {
     }
     let rechecked = worker::recheck_early(RECHECKS_PER_ROUND);
     let lagging = summaries::advance();
-    // Locking wallets a second time would break their order, so expiry waits for the next call.
-    let (expired, more) =
-        if rechecked.locked_wallets { (0, rechecked.progress > 0) } else { expiry::expire() };
+    let (expired, more) = expiry::expire();
     let is_dropping = quarantine::age_out() | schedule::apply();
     tally::fold();
     let is_sealing = seals::seal();
-    Ok(Row((expired, rechecked.progress, more || lagging || is_dropping || is_sealing)))
+    Ok(Row((expired, rechecked, more || lagging || is_dropping || is_sealing)))
 }

@@ -9,7 +9,7 @@ use postage_core::matching::Unmatched;
 use postage_core::pricing::Funding;
 use postage_core::provider::Provider;
 use postage_core::rules::{self, ChargeOn, ChargeState, Fact, Seen, State, Status, Verdict};
-use postage_core::wallet::{Account, Cause, Lane, Posting, Step, WalletState};
+use postage_core::wallet::{Account, Cause, Posting, Step, WalletState};
 
 use crate::error::{Error, Result};
 use crate::inbox;
@@ -48,7 +48,6 @@ fn lookup(vocabulary: &str) -> Result<Lookup> {
         "decision" => |code| Verdict::from_code(code).map(Verdict::decision),
         "funding" => name::<Funding>,
         "kind" => name::<Kind>,
-        "lane" => name::<Lane>,
         "provider" => name::<Provider>,
         "status" => name::<Status>,
         "step" => name::<Step>,

@@ -46,6 +46,7 @@ fn set_policy(
     let id =
         wallet.as_deref().map(Wallet::find).transpose()?.map_or(WalletId::NONE, |wallet| wallet.id);
     if statement!(policies, set).run((id, channel, charge_on, hold_for)) == 1 {
+        session::settings_changed();
         let detail =
             json!({ "charge_on": charge_on.name(), "hold_for_seconds": hold_for.0 as f64 / 1e6 });
         Why::default().record("set_policy", wallet.as_deref(), Some(channel), detail);

@@ -10,9 +10,10 @@ use crate::error::{Code, Error, Result};
 use crate::installation::{self, Why};
 use crate::pg::function::export;
 use crate::pg::statement::statement;
+use crate::rechecks;
 use crate::settle::{self, Settlement};
 use crate::sources;
-use crate::worker::{rechecks, unmatched};
+use crate::worker::unmatched;
 
 export! {
     attach(id, reference, reason, changed_by);

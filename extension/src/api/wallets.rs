@@ -230,7 +230,7 @@ fn change(
     if from == to {
         return Ok(finish(wallet, ledger, "repeated"));
     }
-    ledger.touch(wallet.id);
+    ledger.change_terms(wallet.id);
     statement!(wallets, save).run((wallet.id, wallet.floor, wallet.low_balance, wallet.state));
     why.record(action, Some(&wallet.name), None, json!({ "from": from, "to": to }));
     Ok(finish(wallet, ledger, "changed"))

@@ -10,6 +10,7 @@ use pgrx::PgMemoryContexts;
 use pgrx::pg_sys::{self, Datum, FunctionCallInfo, Oid};
 
 use super::session::raise;
+use super::statement;
 use super::value::{Datums, FromRow, FromSql, ToRow, ToSql, column_types, for_tuples};
 use crate::error::{Code, Error, Result};
 
@@ -65,7 +66,10 @@ impl Signature {
             let arguments = A::from_row(&given)
                 .map_err(|(at, fault)| Error::invalid(format!("{} {fault}", self.names[at])));
             match arguments.and_then(|arguments| body.call(arguments)) {
-                Ok(output) => output.give(call),
+                Ok(output) => {
+                    statement::end_call();
+                    output.give(call)
+                }
                 Err(error) => raise(&error),
             }
         }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::{CStr, CString};
 use std::panic::AssertUnwindSafe;
 
-use pgrx::pg_sys::{self, panic::CaughtError};
+use pgrx::pg_sys::{self, Oid, panic::CaughtError};
 use pgrx::{PgSqlErrorCode, PgTryBuilder};
 use postage_core::moment::Moment;
 
@@ -76,19 +76,58 @@ pub fn check_for_interrupts() {
     pgrx::check_for_interrupts!();
 }
 
-/// A number that changes whenever any table's definition may have.
-pub fn schema_generation() -> u64 {
-    thread_local! {
-        static GENERATION: Cell<u64> = const { Cell::new(0) };
-    }
-    unsafe extern "C-unwind" fn changed(_: pg_sys::Datum, _: pg_sys::Oid) {
-        GENERATION.set(GENERATION.get() + 1);
+thread_local! {
+    /// The table whose invalidation stands for a change to the installation, once it is known.
+    static WATCHED: Cell<Oid> = const { Cell::new(Oid::INVALID) };
+    static GENERATION: Cell<u64> = const { Cell::new(0) };
+}
+
+/// A number that changes when settings do, and when the extension is dropped or distributed.
+pub fn generation() -> u64 {
+    unsafe extern "C-unwind" fn changed(_: pg_sys::Datum, table: Oid) {
+        if table == Oid::INVALID || table == WATCHED.get() {
+            GENERATION.set(GENERATION.get() + 1);
+        }
     }
     if GENERATION.get() == 0 {
         unsafe { pg_sys::CacheRegisterRelcacheCallback(Some(changed), pg_sys::Datum::null()) };
         GENERATION.set(1);
     }
     GENERATION.get()
+}
+
+pub fn watch(table: Oid) {
+    WATCHED.set(table);
+}
+
+/// Holds the watched table until the transaction ends, and takes in what others have committed.
+pub fn hold_watched() {
+    if WATCHED.get() != Oid::INVALID {
+        unsafe {
+            pg_sys::LockRelationOid(WATCHED.get(), pg_sys::AccessShareLock as i32);
+            pg_sys::AcceptInvalidationMessages();
+        }
+    }
+}
+
+/// Starts a new [`generation`] here at once, and for all others on commit.
+pub fn settings_changed() {
+    unsafe {
+        pg_sys::CacheInvalidateRelcacheByRelid(WATCHED.get());
+        pg_sys::CommandCounterIncrement();
+    }
+}
+
+/// Waits behind the other transactions that gave this number, first come, first served.
+pub fn join_queue(number: i64) {
+    let (object, part) = (Oid::from((number >> 32) as u32), number as u16);
+    unsafe {
+        pg_sys::LockDatabaseObject(WATCHED.get(), object, part, pg_sys::ExclusiveLock as i32)
+    };
+}
+
+pub fn subtransaction() -> u32 {
+    unsafe { pg_sys::GetCurrentSubTransactionId() }
 }
 
 /// Raises an error under its own SQLSTATE, which pgrx's closed list of codes cannot.
@@ -158,4 +197,10 @@ pub fn attempt<T>(work: impl FnOnce() -> T) -> Result<T, String> {
         Err(report.message().to_owned())
     })
     .execute()
+}
+
+/// Whether a setting that may never have been defined is `on`.
+pub fn is_on(setting: &CStr) -> bool {
+    let value = unsafe { pg_sys::GetConfigOption(setting.as_ptr(), true, false) };
+    !value.is_null() && unsafe { CStr::from_ptr(value) } == c"on"
 }

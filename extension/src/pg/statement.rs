@@ -6,7 +6,9 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Oid};
 
-use super::session::raise;
+use postage_core::moment::Moment;
+
+use super::session::{self, raise};
 use super::value::{Datums, FromRow, ToRow, column_types};
 use crate::error::Error;
 
@@ -28,6 +30,8 @@ pub(crate) use statement;
 
 thread_local! {
     static WRITING: Cell<bool> = const { Cell::new(false) };
+    /// On Citus, the (sub)transaction in which the shards were last told to let writes through.
+    static PERMITTED: Cell<Option<(Moment, u32)>> = const { Cell::new(None) };
     static DISTRIBUTED: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -45,10 +49,27 @@ pub fn is_distributed() -> bool {
     DISTRIBUTED.get()
 }
 
+fn permit_writes_on_shards() {
+    let here = Some((session::transaction_start(), session::subtransaction()));
+    if PERMITTED.get() != here {
+        statement!(citus, permit_writes).run(());
+        PERMITTED.set(here);
+    }
+}
+
+/// Ends a call from SQL, after which the rest of its transaction meets the guards again.
+pub(super) fn end_call() {
+    if !is_own_write() && PERMITTED.take().is_some_and(|(of, _)| of == session::transaction_start())
+    {
+        statement!(citus, forbid_writes).run(());
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Plan {
     kept: pg_sys::SPIPlanPtr,
     by_key: bool,
+    writes_on_shards: bool,
 }
 
 pub struct Statement {
@@ -103,6 +124,9 @@ impl Statement {
         unsafe {
             pg_sys::SPI_connect();
             let plan = self.plan(types);
+            if plan.writes_on_shards {
+                permit_writes_on_shards();
+            }
             let mut given = parameters();
             let nulls: Vec<c_char> =
                 given.nulls.iter().map(|null| if *null { b'n' } else { b' ' } as c_char).collect();
@@ -151,6 +175,8 @@ impl Statement {
             } else {
                 pg_sys::CURSOR_OPT_CUSTOM_PLAN
             };
+            let writes = ["INSERT INTO", "UPDATE postage_private", "DELETE FROM"];
+            let writes_on_shards = distributed && writes.iter().any(|verb| sql.contains(verb));
             let sql = CString::new(sql).expect("statements hold no NUL");
             let mut types = types.to_vec();
             let count = types.len() as i32;
@@ -158,8 +184,9 @@ impl Statement {
             let kept =
                 unsafe { pg_sys::SPI_prepare_cursor(sql.as_ptr(), count, types, options as i32) };
             assert_eq!(unsafe { pg_sys::SPI_keepplan(kept) }, 0, "{} cannot be kept", self.name);
-            slot.set(Some(Plan { kept, by_key }));
-            Plan { kept, by_key }
+            let plan = Plan { kept, by_key, writes_on_shards };
+            slot.set(Some(plan));
+            plan
         })
     }
 

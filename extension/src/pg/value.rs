@@ -67,6 +67,7 @@ native! {
     i16: INT2OID INT2ARRAYOID,
     i32: INT4OID INT4ARRAYOID,
     i64: INT8OID INT8ARRAYOID,
+    Oid: OIDOID OIDARRAYOID,
     RowAddress: TIDOID TIDARRAYOID,
 }
 
@@ -112,13 +113,16 @@ macro_rules! vocabularies {
 
 vocabularies!(event::Kind, matching::Unmatched, pricing::Funding, provider::Provider);
 vocabularies!(rules::ChargeOn, rules::ChargeState, rules::Status, rules::Verdict);
-vocabularies!(wallet::Account, wallet::Cause, wallet::Lane, wallet::Step, wallet::WalletState);
+vocabularies!(wallet::Account, wallet::Cause, wallet::Step, wallet::WalletState);
 
 const TIMESTAMPTZ: Type = Type(pg_sys::TIMESTAMPTZOID, pg_sys::TIMESTAMPTZARRAYOID);
 const BYTEA: Type = Type(pg_sys::BYTEAOID, pg_sys::BYTEAARRAYOID);
 const TEXT: Type = Type(pg_sys::TEXTOID, pg_sys::TEXTARRAYOID);
 
 stored_as!(Moment, i64, TIMESTAMPTZ, |this| this.0, |micros| Ok(Self(micros)));
+stored_as!(wallet::Lane, i16, i16::TYPE, |this| this.number(), |number| Ok(Self::from_number(
+    number
+)));
 stored_as!(Amount, i64, i64::TYPE, |this| this.millionths(), |millionths| {
     Self::from_millionths(millionths).map_err(|fault| fault.to_string())
 });

@@ -9,7 +9,7 @@ use postage_core::provider::{Provider, Request};
 use postage_core::retention::{Content, LegalHolds};
 
 use super::legal_holds;
-use crate::inbox::Key;
+use crate::backlog::Key;
 use crate::pg::session;
 use crate::pg::statement::statement;
 use crate::pg::value::{Bytes, column};

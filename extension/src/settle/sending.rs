@@ -12,7 +12,7 @@ use crate::pg::session;
 use crate::pg::statement::statement;
 use crate::pg::value::column;
 use crate::sources::Source;
-use crate::worker::rechecks;
+use crate::{cluster, rechecks};
 
 /// Locks the messages, and tells for each reference where its message is among them.
 fn locate(references: &[Option<&str>]) -> (Vec<Message>, Vec<Result<usize>>) {
@@ -53,12 +53,13 @@ pub fn mark_sent(
         }
     });
     let results = results.collect();
-    if !marked.is_empty() {
+    marked.sort_unstable();
+    for marked in cluster::by_wallet(&marked, |(at, _)| messages[*at].id.wallet) {
         statement!(messages, save_sent).run((
-            column(&marked, |(at, _)| messages[*at].address),
-            column(&marked, |(at, _)| messages[*at].id.wallet),
-            column(&marked, |(at, _)| messages[*at].state.seen),
-            column(&marked, |(_, id)| *id),
+            column(marked, |(at, _)| messages[*at].address),
+            messages[marked[0].0].id.wallet,
+            column(marked, |(at, _)| messages[*at].state.seen),
+            column(marked, |(_, id)| *id),
             source.id,
             session::clock(),
         ));

@@ -9,11 +9,10 @@ use postage_core::provider::{Provider, Request};
 use postage_core::rules::{Fact, Verdict};
 use postage_core::wallet::Lane;
 
-use super::backlog::{Claimed, Progress};
 use super::matcher::{self, Match};
 use super::unmatched::{self, Parked};
 use super::{Job, Outcome};
-use crate::inbox::Key;
+use crate::backlog::{self, Claimed, Key, Progress};
 use crate::pg::session;
 use crate::pg::statement::statement;
 use crate::pg::value::{Bytes, column};
@@ -43,6 +42,7 @@ impl Origin {
 }
 
 struct Batch<'a> {
+    lane: Lane,
     reports: &'a [Report],
     origins: &'a [Origin],
     is_retry: bool,
@@ -50,11 +50,11 @@ struct Batch<'a> {
     repeats: Vec<&'a Report>,
 }
 
-pub(super) fn run(jobs: &[Job], is_retry: bool) -> Outcome {
+pub(super) fn run<'a>(lane: Lane, jobs: &[Job<'a>], is_retry: bool) -> Outcome<'a> {
     let (mut requests, mut ids) = (Vec::new(), Vec::new());
     for job in jobs {
         match job {
-            Job::Request(request) => requests.push(request),
+            Job::Request(request) => requests.push(*request),
             Job::Recheck(id) => ids.push(*id),
         }
     }
@@ -65,88 +65,85 @@ pub(super) fn run(jobs: &[Job], is_retry: bool) -> Outcome {
         parked.into_iter().map(|(parked, report)| (Origin::Parked(parked), report)).unzip();
     read(&requests, &mut reports, &mut origins, &mut outcome);
 
-    let (messages, matches) = matcher::find(&reports);
-    outcome.locked_wallets = !messages.is_empty();
-    let mut batch = Batch {
-        reports: &reports,
-        origins: &origins,
-        is_retry,
-        tally: Tally::default(),
-        repeats: Vec::new(),
-    };
-    batch.settle(messages, &matches);
+    let (tally, repeats) = Default::default();
+    let mut batch = Batch { lane, reports: &reports, origins: &origins, is_retry, tally, repeats };
+    let mut matches = vec![Match::Busy; reports.len()];
+    // What another worker had locked in the first round, it has often committed by the second.
+    for _ in 0..2 {
+        let open: Vec<usize> =
+            (0..reports.len()).filter(|at| matches!(matches[*at], Match::Busy)).collect();
+        let (messages, found) = matcher::find(&column(&open, |at| &reports[*at]));
+        open.iter().zip(&found).for_each(|(at, found)| matches[*at] = *found);
+        if !messages.is_empty() {
+            batch.settle(messages, open.into_iter().zip(found));
+        }
+    }
     batch.park(&matches, &mut outcome);
     batch.follow_up(&matches, &mut outcome);
     batch.save_counts();
     outcome
 }
 
-type Stored =
-    ([u8; 32], i64, SourceId, Provider, Moment, Option<String>, Option<String>, Option<Bytes>);
+type Stored = ([u8; 32], i64, Provider, Option<String>, Option<String>, Option<Bytes>);
 
 /// Parses the requests into reports, in the order of their arrival.
-fn read(
-    requests: &[&Claimed],
+fn read<'a>(
+    requests: &[&'a Claimed],
     reports: &mut Vec<Report>,
     origins: &mut Vec<Origin>,
-    outcome: &mut Outcome,
+    outcome: &mut Outcome<'a>,
 ) {
     if requests.is_empty() {
         return;
     }
-    let keys =
-        (column(requests, |request| &request.key.0), column(requests, |request| request.key.1));
-    let rows: Vec<Stored> = statement!(requests, read).rows(keys);
-    let mut ids = column(&rows, |row| row.2);
+    let rows: Vec<Stored> =
+        statement!(requests, read).rows((column(requests, |r| &r.request.key.0),));
+    let stored: HashMap<Key, &Stored> = rows.iter().map(|row| ((row.0, row.1), row)).collect();
+    let mut ids = column(requests, |claimed| claimed.request.source);
     ids.dedup();
     let fields: HashMap<SourceId, String> = sources::with_ids(ids)
         .into_iter()
         .map(|source| (source.id, source.reference_field))
         .collect();
-    let stored: HashMap<Key, &Stored> = rows.iter().map(|row| ((row.0, row.1), row)).collect();
     for claimed in requests {
         session::check_for_interrupts();
-        let (payload_sha256, _, source, provider, received_at, query, headers, body) =
-            stored[&claimed.key];
-        let (Some(query), Some(headers), Some(Bytes(body))) = (query, headers, body) else {
-            // Erased between being put back for a replay and now.
-            outcome.requests.push((claimed.id, Progress::Done));
-            continue;
+        let backlog::Request { key, source, received_at, .. } = claimed.request;
+        let parsed = match stored.get(&key) {
+            Some((_, _, provider, Some(query), Some(headers), Some(Bytes(body)))) => provider
+                .parse(&Request { body, query, headers, reference_field: &fields[&source] })
+                .map_err(|malformed| Progress::Malformed(malformed.0)),
+            // Erased since it was put back for a replay.
+            Some(_) => Err(Progress::Done),
+            None => Err(Progress::Unseen),
         };
-        let events = match provider.parse(&Request {
-            body,
-            query,
-            headers,
-            reference_field: &fields[source],
-        }) {
-            Ok(events) => events,
-            Err(malformed) => {
-                outcome.requests.push((claimed.id, Progress::Malformed(malformed.0)));
-                continue;
-            }
-        };
+        let (events, progress) =
+            parsed.map_or_else(|why| (Vec::new(), why), |all| (all, Progress::Done));
         for (position, event) in (0..).zip(events) {
             if claimed.positions.as_ref().is_none_or(|left| left.binary_search(&position).is_ok()) {
-                let (source, payload_sha256, received_at) =
-                    (*source, *payload_sha256, *received_at);
-                reports.push(Report { event, source, payload_sha256, received_at, position });
+                reports.push(Report {
+                    event,
+                    source,
+                    payload_sha256: key.0,
+                    received_at,
+                    position,
+                });
                 origins.push(Origin::Request {
                     at: outcome.requests.len(),
                     is_replay: claimed.is_replay,
                 });
             }
         }
-        outcome.requests.push((claimed.id, Progress::Done));
+        outcome.requests.push((claimed, progress));
     }
 }
 
 impl<'a> Batch<'a> {
     /// Folds each matched event into its message.
-    fn settle(&mut self, messages: Vec<Message>, matches: &[Match]) {
+    fn settle(&mut self, messages: Vec<Message>, matches: impl Iterator<Item = (usize, Match)>) {
         let (reports, origins) = (self.reports, self.origins);
         // By message, so that rows are written in key order; within one, by arrival.
-        let mut found: Vec<_> = (matches.iter().enumerate())
-            .filter_map(|(index, found)| match *found {
+        let mut found: Vec<_> = matches
+            .filter_map(|(index, found)| match found {
                 Match::Found { at, is_recipient } => {
                     Some((messages[at].id, index, at, is_recipient))
                 }
@@ -172,7 +169,7 @@ impl<'a> Batch<'a> {
         let decided = unmatched::decided(found.iter().map(|found| &reports[found.1]));
 
         recorded.reserve(found.len());
-        let mut settlement = Settlement::begin(Lane::Settlement, messages);
+        let mut settlement = Settlement::begin(self.lane, messages);
         for (message, index, at, is_recipient) in found {
             let report = &reports[index];
             let follows_decision = matches!(origins[index], Origin::Request { .. })
@@ -253,8 +250,9 @@ impl<'a> Batch<'a> {
             }
         }
         let requests = outcome.requests.iter().enumerate();
-        let advanced = requests
-            .filter(|(at, r)| !matches!(r.1, Progress::Waiting(_)) || moved_on.contains(at));
+        let advanced = requests.filter(|(at, r)| {
+            !matches!(r.1, Progress::Waiting(_) | Progress::Unseen) || moved_on.contains(at)
+        });
         outcome.progress += (advanced.count() + applied.len()) as i32;
         if !applied.is_empty() {
             statement!(unmatched_events, remove).run((applied,));

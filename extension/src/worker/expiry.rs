@@ -3,8 +3,9 @@
 use postage_core::ids::{MessageId, WalletId};
 use postage_core::moment::Moment;
 use postage_core::rules::{ChargeState, Fact};
-use postage_core::wallet::{Cause, Lane};
+use postage_core::wallet::Cause;
 
+use crate::ledger;
 use crate::pg::session;
 use crate::pg::statement::statement;
 use crate::pg::value::column;
@@ -44,7 +45,7 @@ pub fn expire() -> (i32, bool) {
     let mut messages = settle::try_lock_ids(&ids);
     messages.retain(|message| message.state().charge == ChargeState::Held);
     let expired = messages.len();
-    let mut settlement = Settlement::begin(Lane::Settlement, messages);
+    let mut settlement = Settlement::begin(ledger::take_settlement_lane(), messages);
     (0..expired).for_each(|at| settlement.apply(at, Fact::Expired, Cause::Expiry));
     settlement.save();
 

@@ -27,7 +27,7 @@ fn address(report: &Report) -> Option<Address> {
 }
 
 /// The locked messages, and a match for each report.
-pub fn find(reports: &[Report]) -> (Vec<Message>, Vec<Match>) {
+pub fn find(reports: &[&Report]) -> (Vec<Message>, Vec<Match>) {
     let readable = || reports.iter().filter(|report| report.event.kind != Kind::Unknown);
     let mut references: Vec<&str> =
         readable().filter_map(|r| r.event.reference.as_deref()).collect();
@@ -73,7 +73,7 @@ pub fn find(reports: &[Report]) -> (Vec<Message>, Vec<Match>) {
 }
 
 fn find_by_provider_id(
-    reports: &[Report],
+    reports: &[&Report],
     wanted: &[(usize, Alias)],
     messages: &mut Vec<Message>,
     matches: &mut [Match],
@@ -94,7 +94,7 @@ fn find_by_provider_id(
         messages.iter().enumerate().map(|(at, message)| (message.id, at)).collect();
 
     for (position, alias) in wanted {
-        let (report, Some(ids)) = (&reports[*position], sharing.get(alias)) else { continue };
+        let (report, Some(ids)) = (reports[*position], sharing.get(alias)) else { continue };
         let Some(places) = ids.iter().map(|id| by_id.get(id).copied()).collect::<Option<Vec<_>>>()
         else {
             matches[*position] = Match::Busy;

@@ -2,6 +2,7 @@
 
 use postage_core::moment::Moment;
 
+use crate::cluster;
 use crate::pg::session;
 use crate::pg::statement::statement;
 use crate::pg::value::column;
@@ -14,6 +15,7 @@ pub fn seal() -> bool {
     if taken.is_empty() {
         return false;
     }
+    cluster::catch_up();
     let mut stamps = column(&taken, |row| row.0);
     stamps.sort_unstable();
     let mut parts: Vec<(String, i64, [u8; 32])> = statement!(seals, digests).rows((&stamps,));

@@ -1,9 +1,7 @@
 //! Reading what lanes have gained into daily sums, deadlines and checkpoints.
 
-use postage_core::Vocabulary;
 use postage_core::ids::WalletId;
 use postage_core::moment::{Moment, Span};
-use postage_core::wallet::Lane;
 
 use crate::installation;
 use crate::pg::session;
@@ -21,9 +19,7 @@ pub fn advance() -> bool {
     let wallets: Vec<WalletId> = behind.iter().map(|row| row.0).collect();
     let (time_zone,): (String,) = statement!(installation, time_zone).one(());
     statement!(summaries, advance).run((&wallets,));
-    for lane in Lane::ALL {
-        statement!(summaries, add_days).run((&wallets, &time_zone, lane));
-    }
+    statement!(summaries, add_days).run((&wallets, time_zone));
     statement!(summaries, add_deadlines).run((&wallets,));
     statement!(summaries, add_checkpoints).run((&wallets, installation::stamp()));
     behind.len() == WALLETS_PER_ROUND && session::clock() - *newest > LAG

@@ -37,7 +37,7 @@ impl Default for Config {
             admin_listen: None,
             max_body_bytes: const { NonZeroUsize::new(10 << 20).unwrap() },
             database_timeout_seconds: const { NonZeroU32::new(5).unwrap() },
-            workers: 1,
+            workers: 2,
             tls: None,
             sns: SnsRoute::default(),
             sources: BTreeMap::new(),

@@ -5,9 +5,10 @@ use std::cell::Cell;
 use postage_core::ids::Alias;
 use postage_core::moment::{Moment, Span};
 
-use super::sweep::{self, Sweep};
+use crate::cluster;
 use crate::pg::session;
 use crate::pg::statement::statement;
+use crate::sweep::{self, Sweep};
 
 /// Aliases or events in one row of the queue.
 const PER_ROW: usize = 200;
@@ -61,6 +62,8 @@ pub fn claim(due: Moment, limit: usize) -> Claimed {
         rows = read(position, wanted);
     }
     if !aliases.is_empty() {
+        // The rows that these aliases stand for may still be committing on other nodes.
+        cluster::catch_up();
         let waiting: Vec<(i64,)> = statement!(unmatched_events, waiting_for).rows((&aliases,));
         event_ids.extend(waiting.into_iter().map(|(id,)| id));
     }

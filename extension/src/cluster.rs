@@ -1,0 +1,22 @@
+//! The little that differs once the tables are distributed over Citus.
+
+use postage_core::ids::WalletId;
+
+pub use crate::pg::statement::is_distributed;
+use crate::pg::statement::statement;
+
+/// The runs of rows that one statement can lock or update: all on one server, a wallet's on Citus.
+pub fn by_wallet<T>(rows: &[T], wallet: impl Fn(&T) -> WalletId) -> impl Iterator<Item = &[T]> {
+    let distributed = is_distributed();
+    rows.chunk_by(move |a, b| !distributed || wallet(a) == wallet(b))
+}
+
+/// Waits until what has committed on the coordinator so far shows on every node.
+///
+/// A two-phase commit reaches the nodes one after the other, so for a moment a queue's row can be
+/// visible while the rows that it speaks of are not.
+pub fn catch_up() {
+    if is_distributed() {
+        statement!(citus, catch_up).run(());
+    }
+}

@@ -1,0 +1,14 @@
+-- lz4 is several times faster than the default, but not every server is built with it.
+DO $$
+DECLARE
+    statement text;
+BEGIN
+    FOR statement IN
+        SELECT format('ALTER TABLE %s ALTER %I SET COMPRESSION lz4', c.oid::regclass, a.attname)
+        FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid
+        WHERE c.relnamespace = 'postage_private'::regnamespace AND c.relkind = 'r' AND a.attstorage = 'x'
+          AND 'lz4' IN (SELECT unnest(enumvals) FROM pg_settings WHERE name = 'default_toast_compression')
+    LOOP
+        EXECUTE statement;
+    END LOOP;
+END $$;

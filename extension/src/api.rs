@@ -8,6 +8,7 @@ mod installation;
 mod internal;
 mod messages;
 mod prices;
+mod reconciliation;
 mod retention;
 mod review;
 mod signals;

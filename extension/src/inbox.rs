@@ -15,6 +15,8 @@ use crate::sources::Source;
 use crate::tally::{Figure, Tally};
 
 const MAX_BODY: usize = 64 << 20;
+/// Starts the key id of a request that was written from a log.
+pub const LOG_KEY: &str = "log:";
 
 /// A verified request.
 pub struct Arrival<'a> {
@@ -48,6 +50,10 @@ impl Outcome {
     }
 }
 
+pub fn payload_sha256(body: &[u8], query: &str) -> [u8; 32] {
+    ids::sha256(if body.is_empty() { query.as_bytes() } else { body })
+}
+
 pub fn envelope_hash(query: &str, headers: &str, url: &str) -> i64 {
     hash64(&[query.as_bytes(), headers.as_bytes(), url.as_bytes()])
 }
@@ -59,10 +65,9 @@ impl Arrival<'_> {
     }
 
     fn key(&self) -> Key {
-        let payload = if self.body.is_empty() { self.query.as_bytes() } else { self.body };
         let event_id = self.provider.event_id(&self.request()).unwrap_or_default();
         let rest = [&self.source.id.0.to_be_bytes(), self.query.as_bytes(), event_id.as_bytes()];
-        (ids::sha256(payload), hash64(&rest))
+        (payload_sha256(self.body, self.query), hash64(&rest))
     }
 }
 
@@ -157,8 +162,10 @@ fn refuse_replays(arrivals: &[Arrival], outcomes: &mut [Outcome]) {
 fn count(arrivals: &[Arrival], outcomes: &[Outcome]) {
     let mut tally = Tally::default();
     // Lines of a log are not the provider calling, and must not make a silent source look alive.
-    for (arrival, outcome) in
-        arrivals.iter().zip(outcomes).filter(|(a, _)| a.provider == a.source.provider)
+    for (arrival, outcome) in arrivals
+        .iter()
+        .zip(outcomes)
+        .filter(|(a, _)| !a.key_id.is_some_and(|id| id.starts_with(LOG_KEY)))
     {
         tally.add(arrival.source.id, Figure::Requests, outcome.name(), 1);
         if let Some(key_id) = arrival.key_id {

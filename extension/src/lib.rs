@@ -18,6 +18,7 @@ mod pg;
 mod prices;
 mod quarantine;
 mod rechecks;
+mod reconciliation;
 mod retention;
 mod settle;
 mod sources;

@@ -8,7 +8,7 @@ INSERT INTO postage_private.quarantine (size, source_id, reason, query, headers,
 VALUES ($1, $2, $3, $4, $5, $6, $7);
 
 -- name: lock
-SELECT source_id, query, body FROM postage_private.quarantine WHERE id = $1 FOR UPDATE;
+SELECT source_id, query, body, received_at FROM postage_private.quarantine WHERE id = $1 FOR UPDATE;
 
 -- name: aged
 SELECT id FROM postage_private.quarantine

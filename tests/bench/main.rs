@@ -1,6 +1,7 @@
 //! `make bench`: the product beside the stack that people build by hand (`tests/baseline`).
 
 mod load;
+mod reconcile;
 mod report;
 mod reserve;
 mod stack;
@@ -21,6 +22,7 @@ const SECTIONS: &[Section] = &[
     ("usual", webhooks::usual),
     ("variants", webhooks::variants),
     ("reserve", reserve::section),
+    ("reconcile", reconcile::section),
 ];
 
 /// Both sides get these and are otherwise on Postgres's defaults.

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use postage_signatures::sign::{Signer, Unsigned};
 use postage_signatures::{Key, Provider, Settings, Verifier};
+use secrecy::ExposeSecret;
 use serde_json::Value;
 
 use crate::http::Request;
@@ -80,6 +81,11 @@ impl Account {
             topic: (provider == Ses).then(|| TOPIC.parse().expect("a topic")),
         };
         Self { source: provider.name().into(), signer, shown }
+    }
+
+    /// What signs, as `postage replay` takes it.
+    pub fn private_key(&self) -> &str {
+        self.signer.key.expose_secret()
     }
 
     pub fn provider(&self) -> Provider {

@@ -34,6 +34,11 @@ pub fn fill(db: &Db) {
     db.ingest("sendgrid", "not JSON, from someone@example.com");
     db.ingest("sendgrid", r#"[{"event": "teleported", "email": "someone@example.com"}]"#);
     db.report(&[delivered, Bounced.of("refunded"), Bounced.of("stranger").without_reference()]);
+    db.run(
+        "SELECT postage.add_log_lines('sendgrid', 'log', '{1, 2}', '{delivered, delivered}', '{nobody, other}');
+         SELECT postage.reconcile_log('sendgrid', 'log');
+         SELECT postage.dismiss_findings('{2}', 'not ours')",
+    );
     db.ingest("sendgrid", sendgrid(&[Delivered.of("waiting")]));
 }
 

@@ -138,12 +138,18 @@ fn release_quarantined(
     url: Option<String>,
 ) -> Result<&'static str> {
     installation::writable()?;
-    let taken: Option<(SourceId, String, Bytes)> = statement!(quarantine, lock).first((id,));
-    let Some((source, query, body)) = taken else { return Ok("gone") };
+    let taken: Option<(SourceId, String, Bytes, Moment)> =
+        statement!(quarantine, lock).first((id,));
+    let Some((source, query, body, received_at)) = taken else { return Ok("gone") };
     crate::quarantine::remove(vec![id]);
     let source = &sources::with_ids(vec![source])[0];
     let outcome = ingest_one(source, &body.0, &query, &headers, Some(&key_id), url.as_deref())?;
-    let detail = json!({ "id": id, "key_id": key_id, "outcome": outcome });
+    // Its signature was fresh when it first arrived, so verifying it again needs that time.
+    let detail = json!({
+        "id": id, "key_id": key_id, "outcome": outcome,
+        "payload_sha256": hex::encode(inbox::payload_sha256(&body.0, &query)),
+        "received_at": received_at.timestamp().map(|at| at.to_string()),
+    });
     Why::default().record("release_quarantined", None, Some(&source.name), detail);
     Ok(outcome)
 }

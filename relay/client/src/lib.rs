@@ -4,6 +4,7 @@
 
 pub mod config;
 mod database;
+pub mod operator;
 pub mod relay;
 pub mod secret;
 pub mod sns;

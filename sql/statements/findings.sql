@@ -1,9 +1,10 @@
 -- name: about
--- What was cleared may come back as a new finding. What a person has dealt with does not.
+-- What was cleared may come back as a new finding, unless a log has had the missing message. What a person has
+-- dealt with does not.
 SELECT f.id, f.source_id, f.sort, f.subject, f.wallet_id, f.reserved_at, f.units, f.cost, f.lines, c.id IS NULL
 FROM postage_private.findings f
 LEFT JOIN postage_private.closed_findings c ON c.id = f.id
-WHERE f.subject = ANY ($2) AND f.source_id = $1 AND c.state IS DISTINCT FROM 'cleared';
+WHERE f.subject = ANY ($2) AND f.source_id = $1 AND (c.state IS DISTINCT FROM 'cleared' OR f.sort = 'missing_in_log');
 
 -- name: open_after
 SELECT f.id, f.source_id, f.sort, f.subject, f.wallet_id, f.reserved_at, f.units, f.cost, f.lines, true

@@ -57,6 +57,10 @@ fn a_reporter_gets_the_figures_of_a_day_and_a_month_in_the_books_time_zone() {
     assert!(
         text(&postage.expect("report --month 2031-04", 0, &["April 2031"])).contains("Reserved 5 ")
     );
+    db.run("SELECT postage.set_policy('email', 'accepted')");
+    db.reserve("acme", "on-acceptance", "1");
+    db.report(&[Accepted.of("on-acceptance")]);
+    assert!(text(&postage.expect("report --day today", 0, &[])).contains("Settled as a charge 3 "));
     postage.expect("report --month 2030-02", 0, &["No message was reserved"]);
     postage.expect("report --day 31.03.2031", 2, &["such as 2027-03-01"]);
 }

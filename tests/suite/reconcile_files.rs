@@ -93,7 +93,9 @@ fn every_spelling_of_a_time_gives_the_same_time() {
 fn what_is_ambiguous_or_damaged_is_named_and_stores_nothing() {
     let (db, postage) = sms();
     let time = "2027-03-14T15:04:05Z";
-    let cases: [(Vec<u8>, &[&str]); 14] = [
+    let cases: [(Vec<u8>, &[&str]); 16] = [
+        (CLEAN.replace("-0.0079", "#DIV/0!").into(), &["line 2", "#DIV/0! is not a cost"]),
+        ("# March\n{\"sid\": \"SM1\", \"status\": \"sent\"}\n".into(), &["line 1", "JSON object"]),
         (CLEAN.replace(time, "03/04/2027").into(), &["line 2", "03/04/2027", "--date-order"]),
         (CLEAN.replace(time, "soon").into(), &["line 2", "soon", "--time-column"]),
         (CLEAN.replace(',', ";").replace("-0.0079", "1,234").into(), &["line 2", "--decimal-mark"]),

@@ -234,6 +234,7 @@ fn a_finding_clears_when_it_stops_being_true_and_stays_dismissed() {
     );
     assert_eq!(open(&db), ["charged_but_bounced|bounced"]);
     assert_eq!(db.count("postage.findings WHERE state = 'cleared'"), 3);
+    first.expect(&all_day, 1, &["1 open finding.", "nothing has changed"]);
     db.assert_sound();
 }
 

@@ -1,6 +1,6 @@
 //! Counts and costs as spreadsheets write them.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 pub fn whole(cell: &str) -> Result<i32> {
     let digits = match cell.split_once(['.', ',']) {
@@ -16,6 +16,8 @@ pub fn whole(cell: &str) -> Result<i32> {
 /// be rounded, though never to nothing.
 pub fn millionths(cell: &str, decimal_mark: Option<char>) -> Result<i64> {
     let unreadable = || format!("{cell:.40} is not a cost; check --cost-column");
+    // A spreadsheet's error may hold a digit, as #DIV/0! does.
+    ensure!(!cell.starts_with('#'), unreadable());
     let number = cell.trim_start_matches(|c: char| !c.is_ascii_digit() && !matches!(c, '.' | ','));
     let number = number.trim_end_matches(|c: char| !c.is_ascii_digit());
     let number = number.replace(|c: char| c.is_whitespace() || matches!(c, '\'' | '’'), "");

@@ -57,7 +57,10 @@ impl Rows {
         // With every row ended, only an open quote reads on to the end of the file.
         let text: Box<dyn Read> = Box::new(Cursor::new(head).chain(text).chain(Cursor::new([end])));
         let text = text.take(MAX_ROW_BYTES);
-        if start.trim_start().starts_with('{') {
+        // Any of the first lines, so that a remark above them is named as the fault.
+        let mut first_lines = start.lines().take(MAX_ROWS_ABOVE_HEADER);
+        let has_object = first_lines.any(|line| serde_json::from_str::<Map<_, _>>(line).is_ok());
+        if has_object || start.trim_start().starts_with('{') {
             // Members that are empty are often left out, so one line does not show them all.
             let mut names = Vec::new();
             for object in start.lines().filter_map(|line| serde_json::from_str(line).ok()) {

@@ -37,7 +37,7 @@ impl Part {
     }
 }
 
-/// Each stage is within the one before it.
+/// The last stage can exceed the one before it, since a policy may charge on acceptance.
 pub fn funnel(groups: &[MessageGroup]) -> Vec<Part> {
     type Stage = (&'static str, fn(&MessageGroup) -> bool);
     let stages: [Stage; 5] = [
@@ -47,8 +47,8 @@ pub fn funnel(groups: &[MessageGroup]) -> Vec<Part> {
         ("Delivered", |group| group.status == "delivered"),
         ("Settled as a charge", |group| group.charge_state == "captured"),
     ];
-    let reached = |at: usize| sum(groups, |group| stages[..=at].iter().all(|stage| stage.1(group)));
-    (0..stages.len()).map(|at| Part::new(stages[at].0, reached(at), reached(0))).collect()
+    let whole = sum(groups, |_| true);
+    stages.map(|(name, has_reached)| Part::new(name, sum(groups, has_reached), whole)).into()
 }
 
 #[derive(Serialize)]

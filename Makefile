@@ -50,12 +50,14 @@ bench: ## the product beside the baseline; ONLY=bulk picks sections, SCALE=0.1 R
 	@$(with_pg) cargo build $(flags)
 	@$(with_pg) '$(release)/bench' $(if $(SCALE),--scale $(SCALE)) $(if $(ROUNDS),--rounds $(ROUNDS)) $(ONLY)
 
-lint: ## rustfmt, clippy, eslint and shellcheck
-	@$(setup) compiler node shellcheck
+lint: ## rustfmt, clippy, eslint, shellcheck and promtool
+	@$(setup) compiler node shellcheck promtool
 	cargo fmt --all --check
 	$(with_pg) cargo clippy $(flags) --all-targets -- -D warnings
 	tests/node_modules/.bin/eslint --config tests/eslint.config.js --max-warnings 0 .
 	git grep -lE '^#!.*/(env )?(ba)?sh$$' | xargs shellcheck
+	PATH="$$PATH:tests/.tools" promtool check rules --lint-fatal docs/alerts.yml
+	PATH="$$PATH:tests/.tools" promtool test rules tests/alerts.yml
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/make \1: \2/p' Makefile

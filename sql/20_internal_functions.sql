@@ -74,3 +74,11 @@ CREATE FUNCTION postage_private.next_link(link bytea, start bytea, entry bytea) 
 CREATE AGGREGATE postage_private.chain(start bytea, entry bytea) (
     SFUNC = postage_private.next_link, STYPE = bytea, PARALLEL = SAFE
 );
+
+-- A range, which the catalog's index can find.
+CREATE FUNCTION postage_private.views_named(prefix text) RETURNS SETOF regclass
+    LANGUAGE sql STABLE AS $$
+    SELECT oid::regclass FROM pg_class
+    WHERE relnamespace = 'postage_private'::regnamespace AND relkind = 'v' AND relname >= prefix::name AND relname < (prefix || '~')::name
+    ORDER BY relname
+$$;

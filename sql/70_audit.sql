@@ -148,9 +148,8 @@ DECLARE
     suspects jsonb;
 BEGIN
     FOR checks IN
-        SELECT format('SELECT invariant::text, subject::text, detail::text FROM %s', oid::regclass) FROM pg_class
-        WHERE relnamespace = 'postage_private'::regnamespace AND relkind = 'v' AND relname LIKE 'audit\_%'
-        ORDER BY oid
+        SELECT format('SELECT invariant::text, subject::text, detail::text FROM %s', part)
+        FROM postage_private.views_named('audit_') part
     LOOP
         IF NOT (SELECT distributed FROM postage.installation) THEN
             RETURN QUERY EXECUTE checks;

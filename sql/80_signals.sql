@@ -75,14 +75,6 @@ COMMENT ON FUNCTION postage.set_threshold IS
 
 -- Functions, so that JIT and parallel workers can be turned off: either takes longer to start than
 -- these queries take to run.
-CREATE FUNCTION postage_private.views_named(prefix text) RETURNS SETOF regclass
-    LANGUAGE sql STABLE AS $$
-    SELECT oid::regclass FROM pg_class
-    WHERE relnamespace = 'postage_private'::regnamespace AND relkind = 'v' AND starts_with(relname, prefix)
-      AND relname >= prefix::name AND relname < (prefix || '~')::name
-    ORDER BY relname
-$$;
-
 CREATE FUNCTION postage_private.read_metrics() RETURNS TABLE (name text, labels jsonb, value double precision)
     LANGUAGE plpgsql STABLE SECURITY DEFINER SET jit = off SET max_parallel_workers_per_gather = 0 AS $$
 DECLARE

@@ -2,11 +2,11 @@
 
 CREATE VIEW postage_private.metrics_counts AS
 SELECT f.name,
-       jsonb_build_object('source', s.name)
+       jsonb_strip_nulls(jsonb_build_object('source', s.name))
            || CASE WHEN f.label IS NULL THEN '{}' ELSE jsonb_build_object(f.label, c.label) END AS labels,
        CASE WHEN f.is_time THEN extract(epoch FROM max(c.last_at)) ELSE sum(c.total) END AS value
 FROM postage_private.counts c
-JOIN postage_private.sources s ON s.id = c.source_id
+LEFT JOIN postage_private.sources s ON s.id = c.source_id
 JOIN (VALUES
     ('requests', 'requests_accepted_total', 'outcome', false),
     ('requests', 'last_request_timestamp_seconds', NULL, true),
@@ -17,6 +17,8 @@ JOIN (VALUES
     ('duplicates', 'events_duplicate_total', 'kind', false),
     ('unmatched', 'events_unmatched_total', 'reason', false),
     ('unknown_types', 'events_unknown_type_total', NULL, false),
+    ('send_attempts', 'send_attempts_total', NULL, false),
+    ('send_outcomes', 'send_outcomes_total', 'outcome', false),
     ('parked', 'events_parked', NULL, false),
     ('quarantined', 'quarantine_bytes', NULL, false)
 ) f (figure, name, label, is_time) USING (figure)

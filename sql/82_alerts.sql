@@ -96,3 +96,8 @@ FROM (
     WHERE debt > 0 OR is_low AND state <> 'closed'
 ) ranked
 WHERE rank <= 100;
+
+CREATE VIEW postage_private.alerts_retention AS
+SELECT 'retention_unstated' AS name, source AS subject, 'no rule says how long its bodies are kept' AS detail
+FROM postage.retention
+WHERE what = 'bodies' AND NOT is_stated;

@@ -102,7 +102,7 @@ LEFT JOIN postage_private.seals s USING (number)
 WHERE (found.digest = sealed.digest AND found.count = sealed.count) IS NOT TRUE;
 
 CREATE FUNCTION postage.audit(kept_head text) RETURNS TABLE (invariant text, subject text, detail text)
-    LANGUAGE plpgsql STABLE SECURITY DEFINER AS $$
+    LANGUAGE plpgsql SECURITY DEFINER AS $$
 DECLARE
     kept text[] := regexp_match(lower(postage_private.require('kept_head', kept_head)),
                                 '^[\s\ufeff]*([0-9]{1,18}):([0-9a-f]{64})\s*$');

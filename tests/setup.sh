@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what is missing of: compiler, server, node, openssl, faketime, shellcheck.
+# Installs what is missing of: compiler, server, node, openssl, faketime, shellcheck, promtool.
 # Without apt it says what to install.
 set -euo pipefail
 cd "$(dirname "$0")"
@@ -57,6 +57,21 @@ install_missing() {
     apt_get "${install[@]}" "${missing[@]}"
 }
 
+# Installing Debian's package would start a Prometheus server, so only this program is taken out of it.
+unpack_promtool() (
+    have apt-get || fail "install promtool, which comes with Prometheus, and try again"
+    missing=(prometheus)
+    apt-cache show prometheus &>/dev/null || apt_get update
+    package=prometheus
+    if apt-cache show promtool 2>/dev/null | grep -q '^Package:'; then package=promtool; fi
+    mkdir -p .tools
+    cd .tools
+    download=(apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$package")
+    "${download[@]}" || { apt_get update && "${download[@]}"; }
+    dpkg-deb --fsys-tarfile "$package"_*.deb | tar -x --strip-components=3 ./usr/bin/promtool
+    rm "$package"_*.deb
+)
+
 [[ $pg_config == pg_config ]] || have "$pg_config" || fail "PG_CONFIG names $pg_config, which does not exist"
 missing=()
 for need in "$@"; do
@@ -73,6 +88,7 @@ for need in "$@"; do
     openssl) have openssl || missing+=(openssl) ;;
     faketime) compgen -G '/usr/lib*/faketime' >/dev/null || compgen -G '/usr/lib/*/faketime' >/dev/null || missing+=(libfaketime) ;;
     shellcheck) have shellcheck || missing+=(shellcheck) ;;
+    promtool) have promtool || [[ -x .tools/promtool ]] || unpack_promtool ;;
     *) fail "unknown need: $need" ;;
     esac
 done

@@ -28,7 +28,7 @@ pub enum Figure {
     Duplicates,
     /// Distinct events that found no message, by reason.
     Unmatched,
-    /// Distinct events of an unknown type, by that type.
+    /// Distinct events of an unknown type. Not by type, since a provider's words have no bound.
     UnknownTypes,
     /// Bytes added to the quarantine, or taken out.
     Quarantined,

@@ -5,6 +5,7 @@ mod reconcile;
 mod report;
 mod reserve;
 mod stack;
+mod views;
 mod webhooks;
 mod workload;
 
@@ -23,6 +24,7 @@ const SECTIONS: &[Section] = &[
     ("variants", webhooks::variants),
     ("reserve", reserve::section),
     ("reconcile", reconcile::section),
+    ("views", views::section),
 ];
 
 /// Both sides get these and are otherwise on Postgres's defaults.

@@ -211,12 +211,7 @@ impl<'a> Batch<'a> {
             match reason {
                 _ if !origins[index].is_arrival() => {}
                 Unmatched::UnknownType => {
-                    self.tally.add(
-                        report.source,
-                        Figure::UnknownTypes,
-                        &report.event.provider_type,
-                        1,
-                    );
+                    self.tally.add(report.source, Figure::UnknownTypes, "", 1)
                 }
                 _ => self.tally.add(report.source, Figure::Unmatched, reason.name(), 1),
             }

@@ -20,6 +20,10 @@ pub fn seal() -> bool {
     stamps.sort_unstable();
     let mut parts: Vec<(String, i64, [u8; 32])> = statement!(seals, digests).rows((&stamps,));
     parts.sort_unstable();
+    // Each stamp passes here once, so senders need not count for themselves.
+    if parts.iter().any(|part| part.0.starts_with("attempt")) {
+        statement!(tallies, add_sends).run((&stamps,));
+    }
     // A repeated request takes a stamp and adds no row.
     if !parts.is_empty() {
         statement!(seals, add).run((

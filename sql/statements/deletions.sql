@@ -73,3 +73,7 @@ UPDATE postage_private.unmatched_events
 SET reference = NULL, provider_message_id = NULL, recipient = NULL, reference_alias = NULL, provider_alias = NULL
 WHERE id = ANY ($1)
 RETURNING id;
+
+-- name: request
+SELECT provider, query, headers, body FROM postage_private.requests
+WHERE payload_sha256 = $1 AND variant = $2 AND erased_at IS NULL;

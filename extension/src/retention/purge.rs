@@ -4,7 +4,6 @@ use foldhash::{HashMap, HashSet};
 use postage_core::Vocabulary;
 use postage_core::event::Event;
 use postage_core::ids::{MessageId, SourceId, WalletId};
-use postage_core::moment::Moment;
 use postage_core::provider::{Provider, Request};
 use postage_core::retention::{Content, LegalHolds};
 
@@ -189,13 +188,10 @@ pub fn firsts<T>(rows: Vec<(T,)>) -> Vec<T> {
 
 /// The events of one request, read alone so that memory stays bounded. None if it is unreadable.
 pub fn events((payload_sha256, variant, source): &StoredRequest) -> Vec<Event> {
-    type Stored =
-        ([u8; 32], i64, SourceId, Provider, Moment, Option<String>, Option<String>, Option<Bytes>);
     session::check_for_interrupts();
-    let stored: Stored = statement!(requests, read).one((vec![payload_sha256], vec![*variant]));
-    let (_, _, _, provider, _, Some(query), Some(headers), Some(Bytes(body))) = &stored else {
-        return Vec::new();
-    };
+    let stored: Option<(Provider, String, String, Bytes)> =
+        statement!(deletions, request).first((payload_sha256, variant));
+    let Some((provider, query, headers, Bytes(body))) = &stored else { return Vec::new() };
     let reference_field = &sources::with_ids(vec![*source])[0].reference_field;
     provider.parse(&Request { body, query, headers, reference_field }).unwrap_or_default()
 }

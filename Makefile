@@ -37,24 +37,25 @@ demo: ## signed webhooks settle a wallet on a private cluster
 run: ## a private cluster and the relay, kept running, with their data in .run
 demo run:
 	@$(setup) compiler server
-	@$(with_pg) cargo build $(flags) --lib --bin postage-relay --bin demo
+	@$(with_pg) cargo build $(flags) --lib --bin postage-relay --bin postage-sender --bin demo
 	@$(with_pg) '$(release)/demo' $(if $(filter run,$@),--keep .run)
 
 test: ## every test; ONLY=guards runs the black-box tests with that in their name
-	@$(setup) compiler server node openssl faketime
+	@$(setup) compiler server node openssl faketime smtp
 	$(with_pg) cargo build $(flags)
 	$(with_pg) cargo test $(flags) $(if $(ONLY),--test suite -- $(ONLY))
 
 bench: ## the product beside the baseline; ONLY=bulk picks sections, SCALE=0.1 ROUNDS=1 is quick
-	@$(setup) compiler server node
+	@$(setup) compiler server node openssl smtp
 	@$(with_pg) cargo build $(flags)
 	@$(with_pg) '$(release)/bench' $(if $(SCALE),--scale $(SCALE)) $(if $(ROUNDS),--rounds $(ROUNDS)) $(ONLY)
 
-lint: ## rustfmt, clippy, eslint, shellcheck and promtool
-	@$(setup) compiler node shellcheck promtool
+lint: ## rustfmt, clippy, eslint, flake8, shellcheck and promtool
+	@$(setup) compiler node flake8 shellcheck promtool
 	cargo fmt --all --check
 	$(with_pg) cargo clippy $(flags) --all-targets -- -D warnings
 	tests/node_modules/.bin/eslint --config tests/eslint.config.js --max-warnings 0 .
+	flake8 tests/*.py
 	git grep -lE '^#!.*/(env )?(ba)?sh$$' | xargs shellcheck
 	PATH="$$PATH:tests/.tools" promtool check rules --lint-fatal docs/alerts.yml
 	PATH="$$PATH:tests/.tools" promtool test rules tests/alerts.yml

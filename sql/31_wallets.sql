@@ -18,10 +18,12 @@ CREATE FUNCTION postage.import_wallet(wallet text, opening_balance numeric, curr
 COMMENT ON FUNCTION postage.import_wallet IS
     'Opens a wallet with the balance that it had in another system, holds included. Not booked as cash; may be negative.';
 
-CREATE FUNCTION postage.top_up(wallet text, idempotency_key text, amount numeric)
+CREATE FUNCTION postage.top_up(wallet text, idempotency_key text, amount numeric, receipt_to text DEFAULT NULL,
+                               initiated_by text DEFAULT NULL)
     RETURNS postage.wallet_state
     LANGUAGE c SECURITY DEFINER AS 'MODULE_PATHNAME', 'postage_top_up';
-COMMENT ON FUNCTION postage.top_up IS 'Books money received into a wallet, once per key.';
+COMMENT ON FUNCTION postage.top_up IS
+    'Books money received into a wallet, once per key. With receipt_to it is also the payment top_up/<wallet>/<key>, with an unbilled receipt.';
 GRANT EXECUTE ON FUNCTION postage.top_up TO postage_app;
 
 CREATE FUNCTION postage.adjust(wallet text, idempotency_key text, amount numeric, reason text,

@@ -1,10 +1,17 @@
 CREATE FUNCTION postage_private.has_left(seen integer) RETURNS boolean
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'postage_has_left';
+
+-- The relay names the key that verified a request. Other callers of ingest answer for their own.
+CREATE FUNCTION postage_private.verification(key_id text) RETURNS text
     LANGUAGE sql IMMUTABLE PARALLEL SAFE
-    RETURN NOT postage_private.facts(seen) <@ '{sent,cancelled,expired,aside,precharged,ignored}';
+    RETURN CASE WHEN key_id IS NULL THEN 'vouched_for_by_caller' WHEN key_id LIKE 'log:%' THEN 'from_provider_log'
+                ELSE 'verified' END;
 
 -- The outbox as it stands now: events and the end of a lease count before a claim has seen them.
 CREATE VIEW postage_private.open_sends AS
-SELECT o.payment, o.reference, o.queued_at, o.due_at, o.attempts, o.problem,
+SELECT o.payment, o.reference, o.queued_at, o.due_at, o.attempts,
+       CASE WHEN o.state = 'sending' AND o.due_at <= statement_timestamp()
+            THEN 'its sender did not report back before the lease ended' ELSE o.problem END AS problem,
        CASE
            WHEN postage_private.has_left(m.seen) THEN 'sent'
            WHEN o.state = 'sending' AND o.due_at > statement_timestamp() THEN 'sending'
@@ -19,8 +26,7 @@ WHERE o.state <> 'releasing';
 
 CREATE VIEW postage.outbox AS
 SELECT payment, state, reference, queued_at, attempts,
-       CASE WHEN state IN ('queued', 'waiting') THEN nullif(due_at, 'infinity') END AS next_attempt_at,
-       CASE WHEN is_abandoned THEN 'its sender did not report back before the lease ended' ELSE problem END AS problem
+       CASE WHEN state IN ('queued', 'waiting') THEN nullif(due_at, 'infinity') END AS next_attempt_at, problem
 FROM postage_private.open_sends
 WHERE state <> 'sent'
 UNION ALL
@@ -77,9 +83,7 @@ FROM (
         SELECT payment, reference, taken_at AS since, reason AS cause FROM postage_private.receipt_steps
         WHERE step = 'doubted'
         UNION ALL
-        SELECT payment, reference, due_at, 'its sender did not report back before the lease ended'
-        FROM postage_private.open_sends
-        WHERE is_abandoned
+        SELECT payment, reference, due_at, problem FROM postage_private.open_sends WHERE is_abandoned
     ) doubts
     ORDER BY payment, reference, since
 ) d
@@ -90,15 +94,19 @@ COMMENT ON VIEW postage.duplicate_risks IS
 CREATE VIEW postage.receipt_events AS
 SELECT s.payment, s.reference, m.provider_message_id, postage_private.word('kind', e.kind) AS kind, e.provider_type,
        e.occurred_at, e.received_at, encode(e.payload_sha256, 'hex') AS payload_sha256,
-       CASE WHEN r.key_id IS NULL THEN 'vouched_for_by_caller' ELSE 'verified' END AS verification, r.key_id,
+       postage_private.verification(r.key_id) AS verification, r.key_id,
        postage_private.word('decision', e.verdict) AS outcome, postage_private.word('verdict', e.verdict) AS reason,
        postage_private.word('status', e.status) AS status, r.arrivals,
        encode(int8send(e.fingerprint_head) || e.fingerprint_tail, 'hex') AS fingerprint, e.recorded_at
 FROM postage_private.sends s
 JOIN postage_private.messages m ON m.reference = s.reference
 JOIN postage_private.events e USING (wallet_id, reserved_at)
-LEFT JOIN postage_private.requests r
-    ON (r.payload_sha256, r.source_id, r.received_at) = (e.payload_sha256, e.source_id, e.received_at);
+LEFT JOIN LATERAL (
+    SELECT key_id, arrivals FROM postage_private.requests
+    WHERE payload_sha256 = e.payload_sha256 AND source_id = e.source_id
+    ORDER BY received_at <> e.received_at
+    LIMIT 1
+) r ON true;
 COMMENT ON VIEW postage.receipt_events IS 'One row per distinct event about a receipt: what it proved, how it was verified and what it led to.';
 
 CREATE VIEW postage.sending_pauses AS

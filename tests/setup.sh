@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what is missing of: compiler, server, node, openssl, faketime, shellcheck, promtool.
+# Installs what is missing of: compiler, server, node, openssl, faketime, smtp, flake8, shellcheck, promtool.
 # Without apt it says what to install.
 set -euo pipefail
 cd "$(dirname "$0")"
@@ -87,6 +87,8 @@ for need in "$@"; do
     node) have npm || missing+=(nodejs npm) ;;
     openssl) have openssl || missing+=(openssl) ;;
     faketime) compgen -G '/usr/lib*/faketime' >/dev/null || compgen -G '/usr/lib/*/faketime' >/dev/null || missing+=(libfaketime) ;;
+    smtp) /usr/bin/python3 -c 'import aiosmtpd' 2>/dev/null || missing+=(python3-aiosmtpd) ;;
+    flake8) have flake8 || missing+=(flake8) ;;
     shellcheck) have shellcheck || missing+=(shellcheck) ;;
     promtool) have promtool || [[ -x .tools/promtool ]] || unpack_promtool ;;
     *) fail "unknown need: $need" ;;

@@ -312,7 +312,7 @@ pub fn reserve(
 }
 
 /// The amount to hold for a new order, or why it is refused.
-fn admit(
+pub fn admit(
     order: &Order,
     wallet: &Wallet,
     ledger: &Ledger,

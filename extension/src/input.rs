@@ -9,7 +9,7 @@ const MAX_TEXT: usize = 1_000;
 /// Of the arrays of a many-row call.
 pub const MAX_ROWS: usize = 250_000;
 
-fn bounded<'a>(argument: &str, value: Option<&'a str>, limit: usize) -> Result<&'a str> {
+pub fn bounded<'a>(argument: &str, value: Option<&'a str>, limit: usize) -> Result<&'a str> {
     match value {
         None => Err(Error::invalid(format!("{argument} must not be NULL"))),
         Some(text) if text.trim().is_empty() => {

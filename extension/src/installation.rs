@@ -106,6 +106,14 @@ impl Why {
         Ok(Self { reason, changed_by })
     }
 
+    pub fn by_rule(reason: &str) -> Self {
+        Self { reason: Some(reason.to_owned()), changed_by: None }
+    }
+
+    pub fn person(&self) -> Option<&str> {
+        self.changed_by.as_deref()
+    }
+
     pub fn actor(&self) -> String {
         session::actor(self.changed_by.as_deref())
     }

@@ -17,6 +17,7 @@ mod ledger;
 mod pg;
 mod prices;
 mod quarantine;
+mod receipts;
 mod rechecks;
 mod reconciliation;
 mod retention;

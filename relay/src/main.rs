@@ -9,12 +9,12 @@ mod outcome;
 mod quarantine;
 mod server;
 mod sources;
-mod trouble;
 mod worker;
 
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::Parser;
+use postage_client::trouble;
 
 const EXAMPLES: &str = r#"Example:
   $ cat relay.toml

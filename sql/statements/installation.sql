@@ -3,9 +3,11 @@ SELECT 'postage_private.live'::regclass::oid, since, coalesce(distributed, false
 FROM (SELECT) one LEFT JOIN postage_private.live ON true;
 
 -- name: has_rows
-SELECT EXISTS (SELECT FROM postage_private.installation) OR EXISTS (SELECT FROM postage_private.sources)
+-- An installation's first call may have committed since `live` was read, and that is no restore.
+SELECT NOT EXISTS (SELECT FROM postage_private.live) AND (
+    EXISTS (SELECT FROM postage_private.installation) OR EXISTS (SELECT FROM postage_private.sources)
     OR EXISTS (SELECT FROM postage_private.wallets) OR EXISTS (SELECT FROM postage_private.lanes)
-    OR EXISTS (SELECT FROM postage_private.changes);
+    OR EXISTS (SELECT FROM postage_private.changes));
 
 -- name: create
 INSERT INTO postage_private.installation (created_at, time_zone) VALUES (now(), 'UTC') ON CONFLICT DO NOTHING;

@@ -1,6 +1,7 @@
 //! `make bench`: the product beside the stack that people build by hand (`tests/baseline`).
 
 mod load;
+mod receipts;
 mod reconcile;
 mod report;
 mod reserve;
@@ -25,6 +26,7 @@ const SECTIONS: &[Section] = &[
     ("reserve", reserve::section),
     ("reconcile", reconcile::section),
     ("views", views::section),
+    ("receipts", receipts::section),
 ];
 
 /// Both sides get these and are otherwise on Postgres's defaults.

@@ -1,5 +1,6 @@
 //! `make demo` and `make run`.
 
+mod receipt;
 mod sandbox;
 mod tour;
 

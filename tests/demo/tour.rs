@@ -23,7 +23,8 @@ pub fn play() {
     show(&db, WALLETS);
 
     heading("Providers post signed webhooks to the relay");
-    post_webhooks(&Relay::start(&db), &db);
+    let relay = Relay::start(&db);
+    post_webhooks(&relay, &db);
 
     heading("Only the two emails that arrived for good are paid for, and one is still on hold");
     show(&db, WALLETS);
@@ -46,6 +47,8 @@ pub fn play() {
     heading("The event that matched no message waits for review, and the books are sound");
     show(&db, "SELECT id, source, kind, reason, since FROM postage.review_queue");
     show(&db, "SELECT count(*) AS broken_invariants FROM postage.audit()");
+
+    crate::receipt::play(&db, &relay);
 
     assert_eq!(db.wallet("acme"), "24.8|0.1|24.7");
     assert_eq!(db.count("postage.review_queue"), 1);
@@ -80,11 +83,11 @@ fn post_webhooks(relay: &Relay, db: &Db) {
     println!();
 }
 
-fn heading(text: &str) {
+pub fn heading(text: &str) {
     println!("== {text}\n");
 }
 
-fn show(db: &Db, sql: &str) {
+pub fn show(db: &Db, sql: &str) {
     let table = output(db.cluster().client("psql", db.name()).args([
         "--no-psqlrc",
         "--pset=footer=off",

@@ -9,6 +9,7 @@ pub mod cluster;
 pub mod db;
 pub mod http;
 pub mod installation;
+pub mod mail;
 pub mod model;
 pub mod pki;
 pub mod process;

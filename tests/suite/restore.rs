@@ -7,7 +7,7 @@ use postage_tests::{Cluster, Db, Relay, eventually};
 use crate::scene::{self, filled};
 
 /// Dumps in `format` and restores on another cluster, which has none of the roles yet.
-fn restored(original: &Db, format: &str, restore: (&str, &[&str])) -> Db {
+pub fn restored(original: &Db, format: &str, restore: (&str, &[&str])) -> Db {
     let dir = scratch_dir();
     let dump = dir.path().join("dump");
     output(
@@ -22,7 +22,7 @@ fn restored(original: &Db, format: &str, restore: (&str, &[&str])) -> Db {
     copy
 }
 
-const PG_RESTORE: (&str, &[&str]) = ("pg_restore", &["--exit-on-error"]);
+pub const PG_RESTORE: (&str, &[&str]) = ("pg_restore", &["--exit-on-error"]);
 
 #[test]
 fn every_way_of_restoring_gives_the_same_views() {
@@ -52,6 +52,9 @@ fn a_restored_database_is_paused_and_then_carries_on() {
         "create_source('new', 'resend')",
         "set_price('sms', 1)",
         "ingest('sendgrid', '[]')",
+        "record_payment('new', 1, 'USD', 'a@example.com')",
+        "claim_receipts()",
+        "resend_receipt('sent', 'k', 'why')",
         "process()",
         "maintain()",
     ] {

@@ -24,6 +24,15 @@ pub fn fill(db: &Db) {
         "SELECT postage.mark_sent('held', 'sendgrid', '{}'); SELECT postage.cancel('cancelled')",
         provider_id("held")
     ));
+    db.run(
+        "SELECT postage.set_template('plain', 'Receipt', '{{ amount }}');
+         SELECT postage.import_payments('{imported}', '{1}', '{USD}', '{2020-01-01}');
+         SELECT postage.record_payment(name, 5, 'USD', name || '@example.com') FROM unnest('{sent,failed,uncertain}'::text[]) name;
+         SELECT postage.finish_attempt(reference, attempt, CASE payment WHEN 'sent' THEN 'sent' WHEN 'failed' THEN 'refused' ELSE 'unknown' END,
+                                       detail => recipient || ': no such mailbox')
+         FROM postage.claim_receipts();
+         SELECT postage.record_payment('queued', 5, 'USD', 'queued@example.com', template => 'plain')",
+    );
     let delivered = Delivered.of("delivered");
     db.report(&[
         delivered.clone(),

@@ -10,6 +10,7 @@ pub mod moment;
 pub mod money;
 pub mod pricing;
 pub mod provider;
+pub mod receipt;
 pub mod reconciliation;
 pub mod retention;
 pub mod rules;

@@ -53,6 +53,11 @@ impl Money {
         Ok(Self(if unsigned.len() < text.len() { -millionths } else { millionths }))
     }
 
+    /// Reads it as a count of minor units, of which a major one has `10^decimals`.
+    pub fn in_major_units(self, decimals: u16) -> Option<Self> {
+        (self.0 % ONE == 0).then(|| Self(self.0 / 10i128.pow(decimals.into())))
+    }
+
     pub fn abs(self) -> Self {
         Self(self.0.abs())
     }

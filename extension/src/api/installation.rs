@@ -10,6 +10,7 @@ use crate::pg::function::{Row, export};
 use crate::pg::session;
 use crate::pg::statement::statement;
 use crate::pg::value::Word;
+use crate::receipts::decisions;
 use crate::retention::schedule;
 use crate::worker::{self, expiry, seals, summaries};
 use crate::{input, quarantine, sources, tally};
@@ -33,7 +34,8 @@ fn resume() -> Result<bool> {
         return Ok(false);
     }
     installation::go_live();
-    Why::default().record("resume", None, None, json!({}));
+    let uncertain = decisions::doubt_restored();
+    Why::default().record("resume", None, None, json!({ "uncertain_receipts": uncertain }));
     Ok(true)
 }
 

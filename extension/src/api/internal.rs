@@ -21,6 +21,7 @@ export! {
     code(vocabulary, word);
     status(seen);
     facts(seen);
+    has_left(seen);
     balance_sign(step, debit, credit);
     held_sign(step, debit, credit);
     has_hold(funding);
@@ -72,6 +73,10 @@ fn code(vocabulary: String, word: String) -> Result<i16> {
 
 fn status(seen: Seen) -> Result<Word<Status>> {
     Ok(Word(seen.status()))
+}
+
+fn has_left(seen: Seen) -> Result<bool> {
+    Ok(seen.provider_has_reported())
 }
 
 fn facts(seen: Seen) -> Result<Vec<&'static str>> {

@@ -14,13 +14,15 @@ use crate::ledger::{self, Ledger, Note, Transfer};
 use crate::pg::function::{Row, export};
 use crate::pg::session;
 use crate::pg::statement::statement;
-use crate::pg::value::{Decimal, Word};
+use crate::pg::value::{Decimal, Json, Word};
+use crate::receipts::intent::Payment;
+use crate::receipts::sends::Wording;
 use crate::wallets::Wallet;
 
 export! {
     create_wallet(wallet, currency, floor);
     import_wallet(wallet, opening_balance, currency, floor);
-    top_up(wallet, idempotency_key, amount);
+    top_up(wallet, idempotency_key, amount, receipt_to, initiated_by);
     adjust(wallet, idempotency_key, amount, reason, changed_by);
     chargeback(wallet, idempotency_key, amount, reason, changed_by);
     pay_out(wallet, idempotency_key, amount, reason, changed_by);
@@ -151,8 +153,34 @@ fn transfer(posting: Posting, amount: Amount, key: Option<&str>, why: &Why) -> T
     }
 }
 
-fn top_up(wallet: String, key: String, Decimal(amount): Decimal) -> Result<State> {
-    post(&wallet, &key, (Posting::of(Step::TopUp), amount), Why::default())
+fn top_up(
+    wallet: String,
+    key: String,
+    Decimal(amount): Decimal,
+    receipt_to: Option<String>,
+    initiated_by: Option<String>,
+) -> Result<State> {
+    let initiated_by =
+        initiated_by.as_deref().map(|by| input::name("initiated_by", by)).transpose()?;
+    let why = Why::new(None, initiated_by.map(str::to_owned))?;
+    let state = post(&wallet, &key, (Posting::of(Step::TopUp), amount), why)?;
+    if let Some(recipient) = &receipt_to {
+        let data = Json::from(json!({ "description": format!("Top-up of {wallet}") }));
+        let payment = Payment {
+            // Escaped, so that no two wallets and keys spell the same id.
+            id: &format!("top_up/{}/{key}", wallet.replace('%', "%25").replace('/', "%2F")),
+            amount,
+            currency: parse_currency(&state.0.1)?,
+            recipient: Some(recipient),
+            settled_at: session::transaction_start(),
+            initiated_by,
+            wallet: None,
+            wording: Wording::new(None, Some(data), None, None, None)?,
+            origin: "top_up",
+        };
+        payment.record()?;
+    }
+    Ok(state)
 }
 
 fn adjust(

@@ -6,7 +6,7 @@ use std::panic::AssertUnwindSafe;
 
 use pgrx::pg_sys::{self, Oid, panic::CaughtError};
 use pgrx::{PgSqlErrorCode, PgTryBuilder};
-use postage_core::moment::Moment;
+use postage_core::moment::{Moment, Span};
 
 use crate::error::Error;
 
@@ -165,6 +165,23 @@ pub fn on_duplicate_key<T>(work: impl FnOnce() -> T, instead: Error) -> T {
 /// Errors that say nothing about the work itself (a cancel, a deadlock, a lost connection, a full
 /// disk) are raised as usual.
 pub fn attempt<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    undo_on_error(false, work)
+}
+
+/// As [`attempt`], but it also fails when it has waited this long for one lock.
+pub fn attempt_within<T>(patience: Span, work: impl FnOnce() -> T) -> Result<T, String> {
+    struct Restore(i32);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            unsafe { pg_sys::LockTimeout = self.0 };
+        }
+    }
+    let millis = (patience.0 / Span::millis(1).0) as i32;
+    let _restore = Restore(unsafe { (&raw mut pg_sys::LockTimeout).replace(millis) });
+    undo_on_error(true, work)
+}
+
+fn undo_on_error<T>(catches_lock_timeout: bool, work: impl FnOnce() -> T) -> Result<T, String> {
     let (memory, owner) = unsafe { (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) };
     let leave = move |end: unsafe fn()| unsafe {
         end();
@@ -186,7 +203,9 @@ pub fn attempt<T>(work: impl FnOnce() -> T) -> Result<T, String> {
         | CaughtError::RustPanic { ereport: report, .. }) = &caught;
         unsafe { pg_sys::CurrentMemoryContext = memory };
         let class = [0, 6].map(|shift| (report.sql_error_code() as i32 >> shift & 63) as u8 + b'0');
+        let is_lock_timeout = report.sql_error_code() == PgSqlErrorCode::ERRCODE_LOCK_NOT_AVAILABLE;
         let passing = matches!(caught, CaughtError::PostgresError(_))
+            && !(is_lock_timeout && catches_lock_timeout)
             && matches!(&class, b"08" | b"25" | b"40" | b"53" | b"55" | b"57" | b"58");
         let original = passing.then(|| unsafe { pg_sys::CopyErrorData() });
         unsafe { pg_sys::FlushErrorState() };

@@ -70,6 +70,18 @@ pub fn mark_sent(
     results
 }
 
+/// For messages that left without the provider naming them.
+pub fn mark_sent_without_ids(references: Vec<&str>) {
+    if references.is_empty() {
+        return;
+    }
+    // Being sent moves no money, so no wallet is locked.
+    let mut settlement = Settlement::begin(Lane::Applications, Vec::new());
+    settlement.messages = super::lock(references);
+    (0..settlement.messages.len()).for_each(|at| settlement.apply(at, Fact::Sent, Cause::Call));
+    settlement.save();
+}
+
 pub fn add_provider_ids(mut rows: Vec<(Alias, MessageId)>) {
     if rows.is_empty() {
         return;

@@ -7,8 +7,10 @@ mod database;
 pub mod operator;
 pub mod relay;
 pub mod secret;
+pub mod sender;
 pub mod sns;
 pub mod tls;
+pub mod trouble;
 
 pub use database::{Connection, Database, Error, Parameter};
 pub use tokio_postgres::{Row, types::Type};

@@ -15,6 +15,8 @@ mod evidence;
 mod guards;
 mod isolation;
 mod manual;
+mod manual_example;
+mod manual_reference;
 mod matching;
 mod odd_bytes;
 mod order_promise;

@@ -55,6 +55,10 @@ impl Resend {
         mock
     }
 
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
     /// Answers one more request with this error, before any that are treated as usual.
     pub fn fail_next(&self, status: u16, name: &str, retry_after: Option<u32>) {
         let (status, _, body) = error(status, name, "Scripted.");
@@ -132,7 +136,7 @@ impl Resend {
 
 impl Provider for Resend {
     fn config(&self) -> String {
-        format!("[resend]\nurl = 'http://{}'\napi_key = {{ file = 'secret' }}", self.address)
+        format!("[resend]\nurl = '{}'\napi_key = {{ file = 'secret' }}", self.url())
     }
 
     fn emails(&self) -> Vec<Value> {

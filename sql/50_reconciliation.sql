@@ -16,7 +16,7 @@ COMMENT ON FUNCTION postage.add_log_lines IS
 CREATE FUNCTION postage.reconcile_log(source text, upload text, since timestamptz DEFAULT NULL,
                                       until timestamptz DEFAULT NULL, name text DEFAULT NULL, sha256 text DEFAULT NULL)
     RETURNS postage.reconciliation
-    LANGUAGE c SECURITY DEFINER SET work_mem = '32MB' AS 'MODULE_PATHNAME', 'postage_reconcile_log';
+    LANGUAGE c SECURITY DEFINER SET work_mem = '8MB' AS 'MODULE_PATHNAME', 'postage_reconcile_log';
 COMMENT ON FUNCTION postage.reconcile_log IS
     'Compares an uploaded log with the ledger, and with the messages sent from `since` up to `until`, and stores the findings. Moves no money.';
 

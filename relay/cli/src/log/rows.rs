@@ -11,6 +11,9 @@ use super::columns::{Columns, FIELDS, Field, Finder};
 const MAX_ROW_BYTES: u64 = 1 << 20;
 const MAX_ROWS_ABOVE_HEADER: usize = 50;
 const MAX_JSON_MEMBERS: usize = 2_000;
+/// Blank, and added to every file. The CSV reader lets an open quote swallow the rest unreported,
+/// and this shows that it has.
+const LAST_LINE: &str = "\u{2029}\u{2028}";
 
 pub struct Row {
     /// Its first line in the file, from 1.
@@ -54,8 +57,9 @@ impl Rows {
         // Old Macs end lines with a carriage return alone.
         let is_mac = start.matches('\r').count() > 2 * start.matches('\n').count();
         let end = if is_mac { b'\r' } else { b'\n' };
-        // With every row ended, only an open quote reads on to the end of the file.
-        let text: Box<dyn Read> = Box::new(Cursor::new(head).chain(text).chain(Cursor::new([end])));
+        let last_line = [&[end], LAST_LINE.as_bytes()].concat();
+        let text: Box<dyn Read> =
+            Box::new(Cursor::new(head).chain(text).chain(Cursor::new(last_line)));
         let text = text.take(MAX_ROW_BYTES);
         // Any of the first lines, so that a remark above them is named as the fault.
         let mut first_lines = start.lines().take(MAX_ROWS_ABOVE_HEADER);
@@ -113,7 +117,8 @@ impl Rows {
         if !has_record? {
             return Ok(None);
         }
-        ensure!(!reader.is_done(), "a quote is never closed");
+        let swallows_end = |cell: &str| cell.len() > LAST_LINE.len() && cell.ends_with(LAST_LINE);
+        ensure!(!record.iter().next_back().is_some_and(swallows_end), "a quote is never closed");
         // The reader's own number for a record is off after empty lines.
         let inner_lines = record.as_slice().matches('\n').count() as i64;
         self.number = self.number.max(reader.position().line().cast_signed() - 1 - inner_lines);

@@ -15,7 +15,7 @@ release = $(CARGO_TARGET_DIR)/release
 version = $(shell sed -n "s/^default_version *= *'\(.*\)'/\1/p" extension/pg_postage.control)
 setup = PG_CONFIG='$(PG_CONFIG)' tests/setup.sh
 
-.PHONY: build install install-files demo run test bench lint help
+.PHONY: build install install-files demo run test test-citus bench lint help
 .NOTPARALLEL:
 
 build: ## the extension and the binaries, into target/release
@@ -44,6 +44,14 @@ test: ## every test; ONLY=guards runs the black-box tests with that in their nam
 	@$(setup) compiler server node openssl faketime smtp
 	$(with_pg) cargo build $(flags)
 	$(with_pg) cargo test $(flags) $(if $(ONLY),--test suite -- $(ONLY))
+
+test-citus: ## the black-box tests on a coordinator and two workers, then a rebalance and a crash; takes ONLY
+	@$(setup) compiler server node openssl faketime
+	@test -f "$$('$(PG_CONFIG)' --sharedir)/extension/citus.control" || { \
+	    echo 'Citus is not installed for $(PG_CONFIG). Install Citus 13.2 or later, or set PG_CONFIG to a server that has it.' >&2; \
+	    exit 1; }
+	$(with_pg) cargo build $(flags)
+	POSTAGE_TEST_CITUS=1 $(with_pg) cargo test $(flags) --test suite -- --include-ignored $(ONLY)
 
 bench: ## the product beside the baseline; ONLY=bulk picks sections, SCALE=0.1 ROUNDS=1 is quick
 	@$(setup) compiler server node openssl smtp

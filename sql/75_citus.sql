@@ -77,7 +77,8 @@ BEGIN
         END IF;
         PERFORM truncate_local_data_after_distributing_table(placement.stored);
         FOREACH command IN ARRAY guards LOOP
-            EXECUTE command;
+            -- The workers' own copies of the extension still have theirs.
+            EXECUTE regexp_replace(command, '^CREATE', 'CREATE OR REPLACE');
         END LOOP;
     END LOOP;
 

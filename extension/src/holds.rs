@@ -276,7 +276,7 @@ pub fn reserve(
     let valid = || orders.iter().flatten();
     // The policy is read before the lock, which a busy wallet's other callers wait for.
     let mut holds = Holds::new(WalletId::of(wallet), channel);
-    let (wallet, mut ledger) = Wallet::lock(wallet)?;
+    let (wallet, mut ledger) = Wallet::peek(holds.wallet, wallet)?;
     let before = reserved_before(wallet.id, valid().filter_map(|order| order.key).collect());
     let mut taken: HashSet<String> =
         settle::existing(valid().filter_map(|order| order.reference).collect());
@@ -306,8 +306,11 @@ pub fn reserve(
             holds.rows[holds.rows.len() - 1].2.summary("reserved")
         }));
     }
+    if !ledger.try_save() {
+        // Only a transaction's first look at a wallet is a peek, so this happens once at most.
+        return reserve(&wallet.name, channel, orders);
+    }
     holds.save();
-    ledger.save();
     Ok(results)
 }
 

@@ -41,6 +41,8 @@ struct Locked {
     terms_at: Moment,
     link: Link,
     changed: bool,
+    /// Its stamp when it was read, if it was only read and not locked.
+    unlocked_at: Option<Moment>,
 }
 
 type Row = (WalletId, RowAddress, Money, Money, Moment, Moment, Link);
@@ -48,12 +50,21 @@ type Row = (WalletId, RowAddress, Money, Money, Moment, Moment, Link);
 impl Locked {
     fn read((wallet, address, balance, held, stamp, terms_at, link): Row) -> Self {
         let (address, totals) = (Some(address), Totals { balance, held });
-        Self { wallet, address, totals, stamp, terms_at, link, changed: false }
+        Self { wallet, address, totals, stamp, terms_at, link, changed: false, unlocked_at: None }
     }
 
     fn empty(wallet: WalletId, stamp: Moment) -> Self {
         let (totals, link) = (Totals::default(), chain::START);
-        Self { wallet, address: None, totals, stamp, terms_at: stamp, link, changed: false }
+        Self {
+            wallet,
+            address: None,
+            totals,
+            stamp,
+            terms_at: stamp,
+            link,
+            changed: false,
+            unlocked_at: None,
+        }
     }
 }
 
@@ -137,27 +148,28 @@ pub fn close_before(until: Moment) {
     cluster::catch_up();
 }
 
+/// Notes that this transaction goes for a wallet, and gives where it last left its lane.
+///
+/// All who wait for a row wake at each commit and fight for it again, where a queue wakes one. A
+/// queue takes shared memory, so a transaction joins that of its first wallet only.
+fn approach(wallet: WalletId) -> (bool, Option<RowAddress>) {
+    let (is_first, address) = held(|held| (held.is_empty(), *held.entry(wallet).or_default()));
+    if is_first {
+        session::join_queue(wallet.0);
+    }
+    (is_first, address)
+}
+
 /// Locks in the order of ids, so that two callers cannot deadlock.
 fn lock_for_application(ids: Vec<WalletId>) -> Vec<Row> {
+    let Some(first) = ids.first() else { return Vec::new() };
+    let (_, address) = approach(*first);
     let one = |id| statement!(lanes, lock_one).rows((id, Lane::Applications));
-    let (is_first, address) = held(|held| {
-        let found = (held.is_empty(), ids.first().and_then(|id| *held.get(id)?));
-        held.extend(ids.first().map(|id| (*id, found.1)));
-        found
-    });
     match (&ids[..], address) {
-        ([], _) => Vec::new(),
         ([id], Some(address)) => statement!(lanes, lock_at)
             .first((address, id))
             .map_or_else(|| one(*id), |row| vec![row]),
-        ([id], None) => {
-            // All who wait for a row wake at each commit and fight for it again. A queue wakes
-            // one. It takes shared memory, so a transaction joins only one.
-            if is_first {
-                session::join_queue(id.0);
-            }
-            one(*id)
-        }
+        ([id], None) => one(*id),
         _ if cluster::is_distributed() => ids.into_iter().flat_map(one).collect(),
         _ => statement!(lanes, lock).rows((ids,)),
     }
@@ -182,6 +194,28 @@ impl Ledger {
         let now = session::clock().max(stored[&WalletId::NONE].stamp);
         let wallets = ids.iter().map(|id| stored.remove(id).unwrap_or(Locked::empty(*id, now)));
         Self { lane, now, wallets: wallets.collect(), transfers: Vec::new() }
+    }
+
+    /// A wallet's applications' lane, and the sum of its other lanes, for the cost of one lookup.
+    ///
+    /// At the head of the wallet's queue hardly anybody else can be writing, so the row lock is
+    /// left to [`Self::try_save`]. `None` when this transaction has been to a wallet before.
+    pub fn peek(wallet: WalletId) -> Option<(Self, Totals)> {
+        if !approach(wallet).0 {
+            return None;
+        }
+        let (mut own, mut settled) = (None, Totals::default());
+        for (lane, address, balance, held, stamp, terms_at, link) in
+            statement!(lanes, all).rows((wallet,))
+        {
+            let row = Locked::read((wallet, address, balance, held, stamp, terms_at, link));
+            match lane {
+                Lane::Applications => own = Some(Locked { unlocked_at: Some(stamp), ..row }),
+                Lane::Settlement(_) => settled = settled + row.totals,
+            }
+        }
+        let (lane, now) = (Lane::Applications, session::clock());
+        Some((Self { lane, now, wallets: vec![own?], transfers: Vec::new() }, settled))
     }
 
     fn position(&self, wallet: WalletId) -> Option<usize> {
@@ -253,6 +287,20 @@ impl Ledger {
         });
         self.change(wallet).totals.post(*posting, *amount);
         self.transfers.push((wallet, posted_at, transfer));
+    }
+
+    /// False, with nothing written, when a lane that was only peeked at has changed since.
+    pub fn try_save(self) -> bool {
+        let [Locked { unlocked_at: Some(read_at), changed: true, .. }] = self.wallets[..] else {
+            self.save();
+            return true;
+        };
+        let Locked { wallet, address, totals, stamp, terms_at, link, .. } = self.wallets[0];
+        let row = (address, wallet, totals.balance, totals.held, stamp, terms_at, link, read_at);
+        let Some((address,)) = statement!(lanes, save_unchanged).first(row) else { return false };
+        held(|held| held.insert(wallet, address));
+        self.insert_transfers();
+        true
     }
 
     pub fn save(self) {

@@ -32,17 +32,24 @@ impl Wallet {
 
     /// Takes the applications' lane first, so that what is read next cannot change before commit.
     pub fn lock(name: &str) -> Result<(Self, Ledger)> {
+        let id = WalletId::of(name);
+        let ledger = Ledger::lock(Lane::Applications, [id]);
+        Ok((Self::terms_for(id, name, &ledger)?.with_settled(), ledger))
+    }
+
+    /// As [`Self::lock`], for a caller who starts again should [`Ledger::try_save`] fail.
+    pub fn peek(id: WalletId, name: &str) -> Result<(Self, Ledger)> {
+        let Some((ledger, settled)) = Ledger::peek(id) else { return Self::lock(name) };
+        Ok((Self { settled, ..Self::terms_for(id, name, &ledger)? }, ledger))
+    }
+
+    fn terms_for(id: WalletId, name: &str, ledger: &Ledger) -> Result<Self> {
         thread_local! {
             static TERMS: Cache<(WalletId, Moment), Wallet> = Cache::default();
         }
-        let id = WalletId::of(name);
-        let ledger = Ledger::lock(Lane::Applications, [id]);
         let terms_at = ledger.terms_at(id).ok_or_else(|| unknown(name))?;
         let wallet = TERMS.with(|terms| terms.get((id, terms_at), || Self::terms(name)))?;
-        if wallet.name != name {
-            return Err(unknown(name));
-        }
-        Ok((wallet.with_settled(), ledger))
+        if wallet.name == name { Ok(wallet) } else { Err(unknown(name)) }
     }
 
     fn terms(name: &str) -> Result<Self> {

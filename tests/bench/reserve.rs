@@ -53,7 +53,7 @@ fn single_calls(wallets: usize, calls: usize) -> (f64, f64) {
     let (product_rate, references) = {
         let product = Product::new(wallets);
         let sql = format!(
-            "SELECT reference FROM postage.reserve($1::text, $2, 'email', $3, {PRICE}, reference => $4)"
+            "SELECT (postage.reserve($1::text, $2, 'email', $3, {PRICE}, reference => $4)).reference"
         );
         let measured = call_concurrently(product.db(), &sql, wallets, &vec![None; calls]);
         product.check(&totals(wallets, calls));

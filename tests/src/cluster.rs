@@ -11,6 +11,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use postgres::{Client, NoTls};
 use tempfile::TempDir;
 
+use crate::citus;
 use crate::db::{Db, Session};
 use crate::installation::{client_program, give_to_server, server_program};
 use crate::process::{Process, free_port, output, scratch_dir};
@@ -31,13 +32,16 @@ pub struct Cluster {
     databases: AtomicUsize,
     /// Roles belong to the whole cluster, so two install scripts at once would collide on them.
     installing: Mutex<()>,
+    /// Those of a Citus coordinator.
+    workers: Vec<Arc<Cluster>>,
 }
 
 impl Cluster {
     /// The cluster of all tests that neither stop nor reconfigure their server.
     pub fn shared() -> Arc<Self> {
         static SHARED: LazyLock<Arc<Cluster>> = LazyLock::new(|| {
-            Cluster::new(&["fsync = off", "full_page_writes = off", "max_connections = 500"])
+            let settings = ["fsync = off", "full_page_writes = off", "max_connections = 500"];
+            if citus::is_wanted() { Cluster::citus(2, &settings) } else { Cluster::new(&settings) }
         });
         SHARED.clone()
     }
@@ -45,6 +49,17 @@ impl Cluster {
     /// A running cluster of its own. `settings` are lines of `postgresql.conf`.
     pub fn new(settings: &[&str]) -> Arc<Self> {
         Self::stopped(None).started(settings)
+    }
+
+    /// A running Citus coordinator with its workers. Each of its databases spans them all.
+    pub fn citus(workers: usize, settings: &[&str]) -> Arc<Self> {
+        let mut coordinator = Self::stopped(None);
+        coordinator.workers = (0..workers).map(|_| citus::node(settings)).collect();
+        coordinator.started(&citus::settings(settings))
+    }
+
+    pub fn workers(&self) -> &[Arc<Cluster>] {
+        &self.workers
     }
 
     /// A running cluster on a data directory that outlives it, created on first use.
@@ -78,6 +93,7 @@ impl Cluster {
             clock_offset: AtomicI64::new(0),
             databases: AtomicUsize::new(0),
             installing: Mutex::new(()),
+            workers: Vec::new(),
         }
     }
 
@@ -205,6 +221,7 @@ impl Cluster {
         if admin.count(format!("pg_roles WHERE rolname = '{user}'")) == 0 {
             let member = if role == "public" { String::new() } else { format!("IN ROLE {role}") };
             admin.run(format!("CREATE ROLE {user} LOGIN PASSWORD '{}' {member}", *PASSWORD));
+            self.workers.iter().for_each(|worker| drop(worker.login(role)));
         }
         user
     }
@@ -223,10 +240,21 @@ impl Cluster {
         Db::open(self, &name)
     }
 
-    /// A new database with the extension.
+    /// A new database with the extension, distributed if this is a coordinator.
     pub fn db(self: &Arc<Self>) -> Db {
+        let db = self.undistributed_db();
+        if !self.workers.is_empty() {
+            self.installing(|| db.run(format!("SELECT postage.distribute({})", citus::SHARDS)));
+        }
+        db
+    }
+
+    pub fn undistributed_db(self: &Arc<Self>) -> Db {
         let db = self.empty_db();
-        self.installing(|| db.run("CREATE EXTENSION pg_postage"));
+        self.installing(|| {
+            self.workers.iter().for_each(|worker| citus::add_worker(&db, worker));
+            db.run("CREATE EXTENSION pg_postage");
+        });
         db
     }
 

@@ -365,9 +365,12 @@ impl Drop for Db {
                 eprintln!("postgres: {line:.300}");
             }
         } else if self.shared {
-            self.cluster
-                .connect("postgres")
-                .run(format!("DROP DATABASE {} WITH (FORCE)", self.name));
+            for node in std::iter::once(&self.cluster).chain(self.cluster.workers()) {
+                // A worker refuses while it has a prepared transaction, which harms no other test.
+                let _ = node
+                    .connect("postgres")
+                    .try_run(format!("DROP DATABASE {} WITH (FORCE)", self.name));
+            }
         }
     }
 }

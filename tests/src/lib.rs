@@ -4,6 +4,7 @@
 //! Helpers panic on failure, since that is what a test wants.
 
 pub mod account;
+pub mod citus;
 pub mod cli;
 pub mod cluster;
 pub mod db;

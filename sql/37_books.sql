@@ -19,11 +19,16 @@ FROM (
     WHERE postage_private.has_hold(funding)
     UNION ALL
     SELECT t.wallet_id, t.lane, t.posted_at, m.reference, t.amount, t.step, t.debit, t.credit, t.channel, t.cause,
-           int8send(e.fingerprint_head) || e.fingerprint_tail, t.idempotency_key, t.reason, t.posted_by
+           (SELECT int8send(e.fingerprint_head) || e.fingerprint_tail FROM postage_private.events e
+            WHERE (e.wallet_id, e.reserved_at, e.fingerprint_head) = (t.wallet_id, t.reserved_at, t.fingerprint_head)),
+           t.idempotency_key, t.reason, t.posted_by
     FROM postage_private.transfers t
-    LEFT JOIN postage_private.messages m ON (m.wallet_id, m.reserved_at) = (t.wallet_id, t.reserved_at)
-    LEFT JOIN postage_private.events e
-        ON (e.wallet_id, e.reserved_at, e.fingerprint_head) = (t.wallet_id, t.reserved_at, t.fingerprint_head)
+    JOIN postage_private.messages m ON (m.wallet_id, m.reserved_at) = (t.wallet_id, t.reserved_at)
+    UNION ALL
+    SELECT wallet_id, lane, posted_at, NULL, amount, step, debit, credit, channel, cause, NULL, idempotency_key, reason,
+           posted_by
+    FROM postage_private.transfers
+    WHERE reserved_at IS NULL
 ) t
 JOIN postage_private.wallets w ON w.id = t.wallet_id;
 COMMENT ON VIEW postage.ledger IS 'One row per transfer between two accounts of a wallet. Rows are never changed or removed.';

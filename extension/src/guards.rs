@@ -22,16 +22,17 @@ type Fired<'a> = Result<Option<PgHeapTuple<'a, AllocatedByPostgres>>, Infallible
 #[pg_trigger]
 fn guard_table<'a>(trigger: &'a PgTrigger<'a>) -> Fired<'a> {
     let operation = trigger.op().expect("a trigger has an operation").to_string();
-    let table = trigger.table_name().expect("a trigger has a table");
+    let table = || trigger.table_name().expect("a trigger has a table");
     // A shard's name ends in its number. Its triggers run in another backend and may query nothing.
-    let is_shard = table.ends_with(|c: char| c.is_ascii_digit());
-    let allowed = if is_own_write() || is_shard && session::is_on(c"pg_postage.writing") {
+    let is_shard = || table().ends_with(|c: char| c.is_ascii_digit());
+    let allowed = if is_own_write() || is_shard() && session::is_on(c"pg_postage.writing") {
         let never = trigger.extra_args().expect("its argument is ASCII");
         !never.iter().any(|operations| operations.contains(&operation))
     } else {
-        !is_shard && trigger.event().fired_by_insert() && installation::phase() != Phase::Live
+        !is_shard() && trigger.event().fired_by_insert() && installation::phase() != Phase::Live
     };
     if !allowed {
+        let table = table();
         raise(&Error::guard(format!("{operation} on postage_private.{table} is not allowed")));
     }
     Ok(None)

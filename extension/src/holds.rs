@@ -13,6 +13,7 @@ use postage_core::wallet::{Posting, Step};
 use crate::error::{Code, Error, Result, first_difference};
 use crate::input;
 use crate::ledger::Ledger;
+use crate::pg::lookup::lookup;
 use crate::pg::session;
 use crate::pg::statement::statement;
 use crate::pg::value::column;
@@ -241,9 +242,11 @@ type Stored = (
 );
 
 fn reserved_before(wallet: WalletId, keys: Vec<&str>) -> HashMap<String, Terms> {
+    // Nearly every key is, so a single call asks in the quickest way first.
+    let is_new =
+        |key| lookup::<(), _>(c"messages", c"each_message_key_once", (wallet, key)).is_empty();
     let rows: Vec<Stored> = match keys[..] {
-        // Nearly every key is new, and this asks with less to set up.
-        [key] if statement!(messages, has_key).run((wallet, key)) == 0 => Vec::new(),
+        [key] if !cluster::is_distributed() && is_new(key) => Vec::new(),
         _ => statement!(messages, with_keys).rows((wallet, keys)),
     };
     let terms = |(

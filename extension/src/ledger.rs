@@ -11,6 +11,7 @@ use postage_core::money::{Amount, Money};
 use postage_core::wallet::{Cause, Lane, Posting, Totals};
 
 use crate::cluster;
+use crate::pg::lookup::lookup;
 use crate::pg::session;
 use crate::pg::statement::statement;
 use crate::pg::value::{RowAddress, column};
@@ -199,15 +200,15 @@ impl Ledger {
     /// A wallet's applications' lane, and the sum of its other lanes, for the cost of one lookup.
     ///
     /// At the head of the wallet's queue hardly anybody else can be writing, so the row lock is
-    /// left to [`Self::try_save`]. `None` when this transaction has been to a wallet before.
+    /// left to [`Self::try_save`]. `None` when this transaction has been to a wallet before, and
+    /// on Citus.
     pub fn peek(wallet: WalletId) -> Option<(Self, Totals)> {
-        if !approach(wallet).0 {
+        if cluster::is_distributed() || !approach(wallet).0 {
             return None;
         }
         let (mut own, mut settled) = (None, Totals::default());
-        for (lane, address, balance, held, stamp, terms_at, link) in
-            statement!(lanes, all).rows((wallet,))
-        {
+        for (address, row) in lookup(c"lanes", c"lanes_by_wallet", (wallet,)) {
+            let (wallet, stamp, terms_at, lane, balance, held, link) = row;
             let row = Locked::read((wallet, address, balance, held, stamp, terms_at, link));
             match lane {
                 Lane::Applications => own = Some(Locked { unlocked_at: Some(stamp), ..row }),

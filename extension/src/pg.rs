@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 pub mod function;
+pub mod lookup;
 pub mod session;
 pub mod statement;
 pub mod trigger;

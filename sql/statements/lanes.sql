@@ -37,17 +37,9 @@ WHERE wallet_id = ANY ($1) AND lane = $2;
 -- name: settled
 SELECT balance, held FROM postage_private.lanes WHERE wallet_id = $1 AND lane > 0;
 
--- name: all
-SELECT lane, ctid, balance, held, stamp, terms_at, link FROM postage_private.lanes WHERE wallet_id = $1;
-
 -- name: save_unchanged
 UPDATE postage_private.lanes SET balance = $3, held = $4, stamp = $5, link = $7
 WHERE ctid = $1 AND stamp = $8 AND terms_at = $6 AND wallet_id + 0 = $2
-RETURNING ctid;
-
--- name: save_unchanged (citus)
-UPDATE postage_private.lanes SET balance = $3, held = $4, stamp = $5, link = $7
-WHERE ctid = $1 AND stamp = $8 AND terms_at = $6 AND wallet_id = $2
 RETURNING ctid;
 
 -- name: save_one

@@ -11,11 +11,8 @@ INSERT INTO postage_private.messages (wallet_id, channel, charge_on, reserved_at
 SELECT $1, $2, $3, unnest($4), unnest($5), unnest($6), unnest($7), unnest($8), unnest($9), unnest($10), unnest($11),
        unnest($12), unnest($13), unnest($14), unnest($15), unnest($16);
 
--- name: has_key
--- The range and the order leave the planner only the right index, however small the table was.
-SELECT FROM postage_private.messages WHERE wallet_id = $1 AND idempotency_key BETWEEN $2 AND $2 ORDER BY idempotency_key;
-
 -- name: with_keys
+-- The range and the order leave the planner only the right index, however small the table was.
 SELECT m.*
 FROM (SELECT unnest($2)) wanted (key), LATERAL (
     SELECT idempotency_key, reference, channel, recipient_hash, amount, units, funding, seen, charge_on, charge_state,

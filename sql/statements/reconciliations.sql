@@ -29,7 +29,7 @@ FROM postage_private.summarized s, LATERAL (
     SELECT wallet_id, reserved_at, reference, amount, units, seen, charge_on, charge_state, expires_at, source_id, sent_at
     FROM postage_private.messages
     WHERE wallet_id = s.wallet_id AND reserved_at >= $4 AND reserved_at < $3
-    OFFSET 0
+    ORDER BY wallet_id  -- keeps this a lookup per row
 ) m
 WHERE s.lane = 0 AND coalesce(m.source_id, $1) = $1
   AND coalesce(m.sent_at, (
@@ -52,5 +52,5 @@ FROM (SELECT unnest($1), unnest($2)) wanted (wallet_id, reserved_at), LATERAL (
     SELECT wallet_id, reserved_at, reference, amount, units, seen, charge_on, charge_state, expires_at
     FROM postage_private.messages
     WHERE wallet_id = wanted.wallet_id AND reserved_at = wanted.reserved_at
-    OFFSET 0
+    ORDER BY wallet_id  -- keeps this a lookup per row
 ) m;

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use postgres::{Client, NoTls};
 use tempfile::TempDir;
@@ -34,6 +34,8 @@ pub struct Cluster {
     installing: Mutex<()>,
     /// Those of a Citus coordinator.
     workers: Vec<Arc<Cluster>>,
+    /// The name of a distributed database to copy.
+    template: OnceLock<String>,
 }
 
 impl Cluster {
@@ -94,6 +96,7 @@ impl Cluster {
             databases: AtomicUsize::new(0),
             installing: Mutex::new(()),
             workers: Vec::new(),
+            template: OnceLock::new(),
         }
     }
 
@@ -242,11 +245,25 @@ impl Cluster {
 
     /// A new database with the extension, distributed if this is a coordinator.
     pub fn db(self: &Arc<Self>) -> Db {
-        let db = self.undistributed_db();
-        if !self.workers.is_empty() {
-            self.installing(|| db.run(format!("SELECT postage.distribute({})", citus::SHARDS)));
+        if self.workers.is_empty() {
+            return self.undistributed_db();
         }
-        db
+        // Distributing takes seconds, so each node copies a database that has been through it.
+        let nodes =
+            || std::iter::once(self).chain(&self.workers).map(|node| node.connect("postgres"));
+        let template = self.template.get_or_init(|| {
+            let db = self.undistributed_db();
+            db.run(format!("SELECT postage.distribute({})", citus::SHARDS));
+            let name = db.name();
+            for node in nodes() {
+                node.run(format!("ALTER DATABASE {name} ALLOW_CONNECTIONS false"));
+                node.run(format!("SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = '{name}'"));
+            }
+            name.to_owned()
+        });
+        let name = format!("test_{}", self.databases.fetch_add(1, Ordering::Relaxed));
+        nodes().for_each(|node| node.run(format!("CREATE DATABASE {name} TEMPLATE {template}")));
+        Db::open(self, &name)
     }
 
     pub fn undistributed_db(self: &Arc<Self>) -> Db {

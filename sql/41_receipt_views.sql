@@ -96,17 +96,17 @@ SELECT s.payment, s.reference, m.provider_message_id, postage_private.word('kind
        e.occurred_at, e.received_at, encode(e.payload_sha256, 'hex') AS payload_sha256,
        postage_private.verification(r.key_id) AS verification, r.key_id,
        postage_private.word('decision', e.verdict) AS outcome, postage_private.word('verdict', e.verdict) AS reason,
-       postage_private.word('status', e.status) AS status, r.arrivals,
+       postage_private.word('status', e.status) AS status, max(r.arrivals) AS arrivals,
        encode(int8send(e.fingerprint_head) || e.fingerprint_tail, 'hex') AS fingerprint, e.recorded_at
 FROM postage_private.sends s
 JOIN postage_private.messages m ON m.reference = s.reference
 JOIN postage_private.events e USING (wallet_id, reserved_at)
-LEFT JOIN LATERAL (
-    SELECT key_id, arrivals FROM postage_private.requests
-    WHERE payload_sha256 = e.payload_sha256 AND source_id = e.source_id
-    ORDER BY received_at <> e.received_at
-    LIMIT 1
-) r ON true;
+-- A subquery, which Postgres flattens and Citus can join across shards.
+LEFT JOIN (SELECT payload_sha256, source_id, received_at, key_id, arrivals FROM postage_private.requests) r
+    ON (r.payload_sha256, r.source_id, r.received_at) = (e.payload_sha256, e.source_id, e.received_at)
+-- Requests that came together may share a payload.
+GROUP BY s.payment, s.reference, m.provider_message_id, e.wallet_id, e.reserved_at, e.fingerprint_head, e.fingerprint_tail, e.kind,
+         e.provider_type, e.occurred_at, e.received_at, e.recorded_at, e.payload_sha256, e.verdict, e.status;
 COMMENT ON VIEW postage.receipt_events IS 'One row per distinct event about a receipt: what it proved, how it was verified and what it led to.';
 
 CREATE VIEW postage.sending_pauses AS

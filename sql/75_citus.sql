@@ -9,6 +9,14 @@ CREATE VIEW postage_private.placements (position, name, distributed_by) AS VALUE
     (14, 'requests', 'payload_sha256'), (15, 'repeats', 'fingerprint'), (16, 'tokens', 'token_sha256'),
     (17, 'message_references', 'reference'), (18, 'provider_ids', 'alias');
 
+CREATE FUNCTION postage_private.is_citus_worker() RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    IF to_regclass('pg_catalog.pg_dist_local_group') IS NULL THEN
+        RETURN false;
+    END IF;
+    RETURN (SELECT groupid <> 0 FROM pg_dist_local_group);
+END $$;
+
 -- Raises all that is missing at once.
 CREATE FUNCTION postage_private.check_citus() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -99,14 +107,12 @@ BEGIN
         )
         SELECT format('GRANT SELECT (%s) ON %s TO %I', string_agg(quote_ident(a.attname), ', '), n.relation::regclass, n.role)
         FROM needed n
-        JOIN pg_dist_partition p ON p.logicalrelid = n.relation
+        JOIN pg_class c ON c.oid = n.relation AND c.relkind = 'r'
         JOIN pg_attribute a ON (a.attrelid, a.attnum) = (n.relation, n.number)
         GROUP BY n.role, n.relation
     LOOP
         EXECUTE command;
     END LOOP;
-    GRANT USAGE ON SCHEMA postage_private
-        TO postage_admin, postage_app, postage_relay, postage_sender, postage_reporter, postage_auditor;
     UPDATE postage_private.live SET distributed = true;
 END $$;
 

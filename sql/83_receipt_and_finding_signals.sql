@@ -5,9 +5,9 @@ CREATE INDEX ON postage_private.outbox (due_at) WHERE state IN ('uncertain', 'se
 CREATE VIEW postage_private.outbox_size AS
 SELECT queue.queued, queue.oldest_seconds,
        (SELECT count(*) FROM (
-            (SELECT FROM postage_private.outbox WHERE state = 'waiting' ORDER BY due_at LIMIT 2000)
+            (SELECT 1 FROM postage_private.outbox WHERE state = 'waiting' ORDER BY due_at LIMIT 2000)
             UNION ALL
-            SELECT FROM postage_private.unreadable_payments
+            SELECT 1 FROM postage_private.unreadable_payments
             LIMIT 2000) head) AS waiting,
        (SELECT count(*) FROM postage_private.open_sends
         WHERE state = 'uncertain' AND reference = ANY (ARRAY(
@@ -37,7 +37,7 @@ FROM (SELECT * FROM postage_private.outbox_size OFFSET 0) o, LATERAL (VALUES
     ('receipts', '{"state": "waiting"}', o.waiting),
     ('receipts', '{"state": "uncertain"}', o.uncertain),
     ('receipts', '{"state": "failed"}',
-     (SELECT count(*) FROM (SELECT FROM postage_private.payments WHERE ending = 'failed' ORDER BY ending LIMIT 2000) head)),
+     (SELECT count(*) FROM (SELECT 1 FROM postage_private.payments WHERE ending = 'failed' ORDER BY ending LIMIT 2000) head)),
     ('receipts_oldest_due_seconds', '{}', o.oldest_seconds)
 ) f (name, labels, value);
 

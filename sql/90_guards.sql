@@ -12,18 +12,22 @@ DECLARE
 BEGIN
     FOR name IN SELECT relname FROM pg_class WHERE relnamespace = 'postage_private'::regnamespace AND relkind = 'r' LOOP
         EXECUTE format(
-            'CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON postage_private.%I
+            'CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE ON postage_private.%I
              FOR EACH STATEMENT EXECUTE FUNCTION postage_private.guard_table(%L)',
             name,
             CASE
                 WHEN name IN ('reconciliations', 'findings', 'closed_findings',
                               'transfers', 'events', 'repeats', 'provider_ids', 'message_references',
                               'checkpoints', 'changes', 'sources',
-                              'seals', 'deletions', 'attempts', 'receipt_steps', 'templates') THEN 'UPDATE DELETE TRUNCATE'
+                              'seals', 'deletions', 'attempts', 'receipt_steps', 'templates') THEN 'UPDATE DELETE'
                 WHEN name IN ('messages', 'requests', 'wallets', 'lanes', 'payments', 'sends',
-                              'attempt_outcomes') THEN 'DELETE TRUNCATE'
-                ELSE 'TRUNCATE'
+                              'attempt_outcomes') THEN 'DELETE'
+                ELSE ''
             END);
+        -- Apart, because Citus keeps a trigger off the shards if it covers TRUNCATE.
+        EXECUTE format(
+            'CREATE TRIGGER guard_truncate BEFORE TRUNCATE ON postage_private.%I
+             FOR EACH STATEMENT EXECUTE FUNCTION postage_private.guard_table(''TRUNCATE'')', name);
     END LOOP;
 END $$;
 

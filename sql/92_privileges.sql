@@ -1,6 +1,7 @@
 -- Each function and view has its own grants beside it. This is what holds for all of them.
 
-GRANT USAGE ON SCHEMA postage
+-- Citus needs readers to reach the private schema on every node. It gives no right to what is in it.
+GRANT USAGE ON SCHEMA postage, postage_private
     TO postage_admin, postage_app, postage_relay, postage_sender, postage_reporter, postage_auditor;
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA postage, postage_private FROM PUBLIC;
 GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA postage TO postage_admin;
@@ -16,8 +17,7 @@ BEGIN
     LOOP
         EXECUTE format('ALTER FUNCTION %s SET search_path = pg_catalog, pg_temp', routine);
     END LOOP;
-    -- A view calls functions with its reader's rights. These read no table, and without USAGE on
-    -- their schema nobody can call them by name.
+    -- A view calls functions with its reader's rights. These read no table.
     FOR routine IN
         SELECT oid FROM pg_proc WHERE pronamespace = 'postage_private'::regnamespace AND provolatile = 'i'
     LOOP

@@ -47,15 +47,25 @@ pub fn phase() -> Phase {
 /// Starts every call that writes about something that must exist. False when nothing does.
 pub fn writable() -> Result<bool> {
     match phase() {
-        Phase::Paused => Err(Error::new(Code::Paused, "pg_postage is paused, because this database was restored")
-            .hint("Once the restore has finished, and if this copy is to take over, run SELECT postage.resume().")),
+        Phase::Paused => refuse_on_citus_worker().and(Err(Error::new(Code::Paused, "pg_postage is paused, because this database was restored")
+            .hint("Once the restore has finished, and if this copy is to take over, run SELECT postage.resume()."))),
         phase => Ok(phase == Phase::Live),
     }
+}
+
+/// A worker has the rows but not the queues, so it looks like a restored copy, and must stay so.
+pub fn refuse_on_citus_worker() -> Result<()> {
+    if statement!(citus, is_worker).one::<(bool,), _>(()).0 {
+        return Err(Error::new(Code::WrongState, "this node is a Citus worker")
+            .hint("Connect to the coordinator."));
+    }
+    Ok(())
 }
 
 /// Starts every call that may be an installation's first.
 pub fn activate() -> Result<()> {
     if !writable()? {
+        refuse_on_citus_worker()?;
         go_live();
     }
     Ok(())

@@ -20,3 +20,6 @@ DO $$ BEGIN SET LOCAL citus.propagate_set_commands = 'local'; SET LOCAL pg_posta
 
 -- name: forbid_writes
 DO $$ BEGIN SET LOCAL pg_postage.writing = off; END $$;
+
+-- name: is_worker
+SELECT postage_private.is_citus_worker();

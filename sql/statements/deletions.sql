@@ -26,6 +26,16 @@ FROM (SELECT unnest($1), unnest($2)) wanted (payload_sha256, variant), LATERAL (
     FOR NO KEY UPDATE SKIP LOCKED
 ) r;
 
+-- name: lock_requests (citus)
+-- Citus locks rows of several shards only by writing them, and cannot skip one that is held.
+UPDATE postage_private.requests SET arrivals = arrivals WHERE payload_sha256 = ANY ($1) AND variant = ANY ($2)
+RETURNING payload_sha256, variant;
+
+-- name: try_lock_requests (citus)
+-- Citus locks rows of several shards only by writing them, and cannot skip one that is held.
+UPDATE postage_private.requests SET arrivals = arrivals WHERE payload_sha256 = ANY ($1) AND variant = ANY ($2)
+RETURNING payload_sha256, variant;
+
 -- name: bodies
 UPDATE postage_private.requests r SET erased_at = clock_timestamp(), query = NULL, headers = NULL, url = NULL, body = NULL
 FROM (SELECT unnest($1), unnest($2)) wanted (payload_sha256, variant)

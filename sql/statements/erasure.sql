@@ -11,7 +11,7 @@ SELECT e.*
 FROM (SELECT unnest($1), unnest($2)) wanted (wallet_id, reserved_at), LATERAL (
     SELECT int8send(fingerprint_head) || fingerprint_tail, payload_sha256 FROM postage_private.events
     WHERE wallet_id = wanted.wallet_id AND reserved_at = wanted.reserved_at
-    OFFSET 0
+    ORDER BY wallet_id  -- keeps this a lookup per row
 ) e;
 
 -- name: events (scan)

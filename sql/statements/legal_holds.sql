@@ -34,5 +34,5 @@ SELECT m.*
 FROM (SELECT unnest($1), unnest($2)) wanted (wallet_id, reserved_at), LATERAL (
     SELECT wallet_id, reference, recipient FROM postage_private.messages
     WHERE wallet_id = wanted.wallet_id AND reserved_at = wanted.reserved_at
-    OFFSET 0
+    ORDER BY wallet_id  -- keeps this a lookup per row
 ) m;

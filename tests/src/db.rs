@@ -279,6 +279,14 @@ impl Db {
         db
     }
 
+    /// As [`Db::fresh`], but never distributed: for tests that tamper with the storage by hand.
+    pub fn single() -> Self {
+        let mut db = Cluster::shared().empty_db();
+        db.cluster.installing(|| db.run("CREATE EXTENSION pg_postage"));
+        db.shared = true;
+        db
+    }
+
     /// [`Db::fresh`] and [`Db::stocked`]: where most tests start.
     pub fn ready() -> Self {
         Self::fresh().stocked()

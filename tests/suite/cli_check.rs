@@ -45,7 +45,7 @@ fn a_sound_set_up_passes_and_every_fault_is_named_at_once() {
 
 #[test]
 fn a_database_that_would_refuse_webhooks_is_a_fault() {
-    let db = Db::ready();
+    let db = Db::single().stocked();
     configured(&db, "postage_reporter").expect(CHECK, 1, &["GRANT postage_relay TO"]);
     let postage = configured(&db, "postage_relay");
     db.run("SET session_replication_role = replica; DELETE FROM postage_private.live");

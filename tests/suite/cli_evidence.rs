@@ -64,7 +64,7 @@ fn after_a_spell_with_a_wrong_key_the_events_are_recovered_and_the_wallet_settle
 
 #[test]
 fn a_request_released_days_after_it_was_signed_still_verifies_and_a_retired_key_releases_none() {
-    let (db, account) = (Db::ready(), [Account::new(Provider::Resend)]);
+    let (db, account) = (Db::single().stocked(), [Account::new(Provider::Resend)]);
     let request =
         account[0].sign_at(&Sample::load(Provider::Resend, "delivered"), unix_now() - 6 * 86_400);
     let headers: Value = request.headers.iter().cloned().collect();
@@ -96,7 +96,7 @@ fn a_request_released_days_after_it_was_signed_still_verifies_and_a_retired_key_
 
 #[test]
 fn verify_finds_changed_evidence_and_accounts_for_requests_without_a_signature() {
-    let (db, accounts) = (Db::fresh(), accounts(Account::new));
+    let (db, accounts) = (Db::single(), accounts(Account::new));
     let _relay = post_samples(&db, &accounts, &accounts);
     db.reserve("acme", "lost", "1");
     db.ingest("sendgrid", "[]");

@@ -24,6 +24,12 @@ fn no_table_takes_a_hand_written_change() {
             format!("COPY {table} FROM '/dev/null'"),
             format!("TRUNCATE {table}"),
         ] {
+            // Citus refuses that MERGE in its own words, and sends an empty COPY to no shard.
+            if postage_tests::citus::is_wanted()
+                && ["MERGE", "COPY"].iter().any(|verb| statement.starts_with(verb))
+            {
+                continue;
+            }
             let error = db.error(&statement);
             assert_eq!(
                 (error.code.as_str(), error.hint.is_empty()),
@@ -79,6 +85,7 @@ fn the_guards_are_up_beside_and_after_a_call_of_the_extension() {
 #[test]
 fn a_message_follows_the_rules_even_with_the_table_guard_off() {
     let db = filled();
+    db.run("SET citus.enable_unsafe_triggers = on");
     db.run("ALTER TABLE postage_private.messages DISABLE TRIGGER guard");
     let like = |column, reference| {
         format!(
@@ -105,7 +112,8 @@ fn a_message_follows_the_rules_even_with_the_table_guard_off() {
 
 #[test]
 fn audit_finds_what_got_around_the_guards() {
-    let db = filled();
+    let db = postage_tests::Db::single().stocked();
+    scene::fill(&db);
     db.assert_sound();
     let one = |table| format!("WHERE ctid = (SELECT max(ctid) FROM {table})");
     for tampering in [

@@ -4,6 +4,7 @@
 mod answers;
 mod books;
 mod campaigns;
+mod citus;
 mod cli_check;
 mod cli_evidence;
 mod cli_report;

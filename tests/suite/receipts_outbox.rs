@@ -267,7 +267,7 @@ fn audit_finds_a_changed_receipt() {
         ("UPDATE postage_private.payments SET ending = 'sent'", "receipt_state"),
         ("DELETE FROM postage_private.outbox", "receipt_state"),
     ] {
-        let db = Db::fresh();
+        let db = Db::single();
         db.run(record_sql("ann", ""));
         claim(&db, "");
         db.run(format!("SET session_replication_role = replica; {edit}"));

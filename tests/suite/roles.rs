@@ -143,11 +143,9 @@ fn public_has_nothing_and_no_role_reaches_the_storage() {
         );
         assert_eq!(db.text(format!("{relations} AND relkind = 'r' AND {}", may("SELECT"))), "");
         let schemas = format!(
-            "SELECT has_schema_privilege('{role}', 'postage_private', 'USAGE, CREATE'), has_schema_privilege('{role}', 'postage', 'CREATE')"
+            "SELECT has_schema_privilege('{role}', 'postage_private', 'CREATE'), has_schema_privilege('{role}', 'postage', 'CREATE')"
         );
-        // Citus reads shards with the reader's rights, on the columns that the reader's views use.
-        let expected = if postage_tests::citus::is_wanted() { "t|f" } else { "f|f" };
-        assert_eq!(db.text(schemas), expected, "{role}");
+        assert_eq!(db.text(schemas), "f|f", "{role}");
     }
     assert_eq!(
         db.text(format!("{relations} AND has_table_privilege('public', oid, 'SELECT')")),

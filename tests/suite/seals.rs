@@ -8,7 +8,7 @@ use ring::digest::{SHA256, digest};
 use crate::scene;
 
 fn sealed() -> Db {
-    let db = Db::ready();
+    let db = Db::single().stocked();
     scene::fill(&db);
     db.run("SELECT postage.record_payment('paid', 5, 'USD', 'payer@example.com')");
     db.settle();

@@ -33,6 +33,7 @@ fn resume() -> Result<bool> {
     if installation::phase() != Phase::Paused {
         return Ok(false);
     }
+    installation::refuse_on_citus_worker()?;
     installation::go_live();
     let uncertain = decisions::doubt_restored();
     Why::default().record("resume", None, None, json!({ "uncertain_receipts": uncertain }));

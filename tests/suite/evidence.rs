@@ -28,10 +28,8 @@ fn a_payments_chain_runs_from_its_initiator_to_the_ledger() {
     db.wait_for(state_sql("ann"), "sent");
     let (email, reference) = (&resend.emails()[0], reference(&db, "ann"));
     assert_eq!(email["tags"], json!([{ "name": "postage_ref", "value": reference }]));
-    let delivered = Delivered.of(&reference).to("ann@example.com");
-    for events in
-        [&[delivered.clone()][..], &[delivered.clone()], &[delivered, Delivered.of("other")]]
-    {
+    let batch = [Delivered.of(&reference).to("ann@example.com"), Delivered.of("other")];
+    for events in [&batch[..1], &batch[..1], &batch] {
         assert_eq!(relay.sendgrid(events), 200);
         db.wait_for("SELECT count(*) FROM postage.backlog", "0");
     }

@@ -80,3 +80,18 @@ fn a_template_that_cannot_be_filled_in_makes_its_receipt_wait_until_it_is_fixed(
     db.wait_for("SELECT text_body FROM postage.claim_receipts()", "fixed");
     assert_eq!(db.text("SELECT template, template_version FROM postage.receipt_contents"), "t|4");
 }
+
+#[test]
+fn a_resend_keeps_the_template_or_the_data_that_it_does_not_replace() {
+    let db = Db::fresh();
+    db.run(store("Hi {{ data.name }}"));
+    db.run("SELECT postage.set_template('formal', 'subject', 'Dear {{ data.name }}')");
+    db.run(record_sql("ann", r#"template => 't', data => '{"name": "An"}'"#));
+    for (change, text) in
+        [(r#"data => '{"name": "Ann"}'"#, "Hi Ann"), ("template => 'formal'", "Dear Ann")]
+    {
+        db.run(format!("SELECT postage.resend_receipt('ann', '{text}', 'why', {change})"));
+        assert_eq!(db.text("SELECT text_body FROM postage.claim_receipts()"), text);
+        db.run("SELECT postage.finish_attempt(reference, 1, 'sent') FROM postage.outbox");
+    }
+}

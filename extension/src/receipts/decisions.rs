@@ -99,7 +99,7 @@ pub fn resend(
         Error::invalid("there is no usable address to send this receipt to")
             .hint("Pass recipient => one email address.")
     })?;
-    let wording = last.as_ref().filter(|_| asked.is_empty()).map_or(asked, |send| &send.wording);
+    let wording = &last.as_ref().map_or_else(|| asked.clone(), |send| asked.or(&send.wording));
     let stamp = installation::stamp();
     let reference = &sends::new_reference(stamp);
     let (wallet, request) = (locked.wallet.as_deref(), asked.digest(reference));

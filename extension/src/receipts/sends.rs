@@ -52,8 +52,17 @@ impl Wording {
         Ok(Self { content: Some(Content::new(&subject, text, html)), ..Self::default() })
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.template.is_none() && self.data.is_none() && self.content.is_none()
+    /// Takes what was not given from an earlier message.
+    pub fn or(&self, earlier: &Self) -> Self {
+        match (&self.template, &self.data, &self.content) {
+            (None, None, None) => earlier.clone(),
+            (.., Some(_)) => self.clone(),
+            (template, data, None) => Self {
+                template: template.clone().or_else(|| earlier.template.clone()),
+                data: data.clone().or_else(|| earlier.data.clone()),
+                ..Self::default()
+            },
+        }
     }
 
     pub fn template_name(&self) -> Option<&str> {

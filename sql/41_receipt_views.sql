@@ -94,7 +94,7 @@ COMMENT ON VIEW postage.duplicate_risks IS
 CREATE VIEW postage.receipt_events AS
 SELECT s.payment, s.reference, m.provider_message_id, postage_private.word('kind', e.kind) AS kind, e.provider_type,
        e.occurred_at, e.received_at, encode(e.payload_sha256, 'hex') AS payload_sha256,
-       postage_private.verification(r.key_id) AS verification, r.key_id,
+       postage_private.verification(max(r.key_id)) AS verification, max(r.key_id) AS key_id,
        postage_private.word('decision', e.verdict) AS outcome, postage_private.word('verdict', e.verdict) AS reason,
        postage_private.word('status', e.status) AS status, max(r.arrivals) AS arrivals,
        encode(int8send(e.fingerprint_head) || e.fingerprint_tail, 'hex') AS fingerprint, e.recorded_at

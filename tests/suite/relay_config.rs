@@ -89,3 +89,10 @@ fn a_database_url_that_cannot_work() {
         assert!(said.contains("DATABASE_URL") && said.contains(reason), "{said}");
     }
 }
+
+#[test]
+fn a_body_limit_above_what_ingest_takes() {
+    let config = format!("max_body_bytes = {}\n{SOURCES}", (64 << 20) + 1);
+    let said = complaint(&config, "host=/nonexistent");
+    assert!(said.contains("max_body_bytes may be 67108864 at most"), "{said}");
+}

@@ -94,8 +94,8 @@ pub enum Keys {
     AlsoRetired,
 }
 
-/// A call's arguments must stay well under the gigabyte that Postgres accepts.
-const MAX_BODY_BYTES: usize = 256 << 20;
+/// The most that `ingest` takes. A larger body would fail every request that is committed with it.
+const MAX_BODY_BYTES: usize = 64 << 20;
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self> {

@@ -7,7 +7,7 @@ use postage_core::moment::Moment;
 
 use crate::error::{Code, Error, Result};
 use crate::pg::session;
-use crate::pg::statement::{set_distributed, statement};
+use crate::pg::statement::{is_distributed, set_distributed, statement};
 use crate::pg::value::Json;
 use crate::{input, ledger};
 
@@ -44,8 +44,32 @@ pub fn phase() -> Phase {
     if has_rows { Phase::Paused } else { Phase::Empty }
 }
 
+thread_local! {
+    /// Whether the running call will tell its caller that something is done.
+    static CONFIRMS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs a call from SQL, and sees to it that a writer's commit has something to wait for.
+///
+/// A commit that wrote nothing waits for neither the disk nor the standby. Without this, a repeat
+/// could confirm a first call that a failover then loses.
+pub fn confirming<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
+    let outer = CONFIRMS.replace(false);
+    let result = call();
+    // On Citus the rows may have gone to other nodes, and a write here would cost a second phase.
+    if CONFIRMS.replace(outer) && result.is_ok() && !session::has_written() && !is_distributed() {
+        stamp();
+    }
+    result
+}
+
 /// Starts every call that writes about something that must exist. False when nothing does.
 pub fn writable() -> Result<bool> {
+    pollable().inspect(|is_live| CONFIRMS.set(*is_live))
+}
+
+/// [`writable`] for calls that look for work, and write nothing when there is none.
+pub fn pollable() -> Result<bool> {
     match phase() {
         Phase::Paused => refuse_on_citus_worker().and(Err(Error::new(Code::Paused, "pg_postage is paused, because this database was restored")
             .hint("Once the restore has finished, and if this copy is to take over, run SELECT postage.resume()."))),

@@ -81,7 +81,7 @@ fn ingest_many(
         ("urls", urls.len()),
     ];
     input::parallel(names.len(), &lengths.map(|(argument, length)| (argument, Some(length))))?;
-    installation::writable()?;
+    installation::pollable()?;
     let known = sources::named(names.iter().map(String::as_str));
     let mut arrivals = Vec::new();
     let refusals: Vec<Option<&str>> = (0..names.len())
@@ -113,7 +113,7 @@ fn process(max_events: i32) -> Result<i32> {
         return Err(Error::new(Code::Limit, format!("max_events must be from 1 to {MAX_BATCH}")));
     }
     installation::require_read_committed("process")?;
-    Ok(if installation::writable()? { worker::process(max_events as usize) } else { 0 })
+    Ok(if installation::pollable()? { worker::process(max_events as usize) } else { 0 })
 }
 
 fn quarantine(

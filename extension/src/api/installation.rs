@@ -110,7 +110,7 @@ fn set_time_zone(time_zone: String) -> Result<()> {
 
 fn maintain() -> Result<Row<(i32, i32, bool)>> {
     installation::require_read_committed("maintain")?;
-    if !installation::writable()? || statement!(installation, try_lock).run(()) == 0 {
+    if !installation::pollable()? || statement!(installation, try_lock).run(()) == 0 {
         return Ok(Row((0, 0, false)));
     }
     let rechecked = worker::recheck_early(RECHECKS_PER_ROUND);

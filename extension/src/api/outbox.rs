@@ -50,7 +50,7 @@ fn claim_receipts(
     }
     let sent_from = sent_from.as_deref().map(|from| input::text("sent_from", from)).transpose()?;
     installation::require_read_committed("claim_receipts")?;
-    let is_live = installation::writable()?;
+    let is_live = installation::pollable()?;
     let source = source.map(|name| sources::find(&name)).transpose()?.map(|source| source.id);
     let sender = Sender { source, lease, key_window, sent_from };
     let claimed = if is_live { claim::claim(&sender, max_receipts as usize) } else { Vec::new() };

@@ -13,6 +13,7 @@ use super::session::raise;
 use super::statement;
 use super::value::{Datums, FromRow, FromSql, ToRow, ToSql, column_types, for_tuples};
 use crate::error::{Code, Error, Result};
+use crate::installation;
 
 /// Exports Rust functions as `postage_<name>`, given the SQL names of their arguments.
 macro_rules! export {
@@ -65,7 +66,8 @@ impl Signature {
             let given: Datums = given.iter().map(|a| (!a.isnull).then_some(a.value)).collect();
             let arguments = A::from_row(&given)
                 .map_err(|(at, fault)| Error::invalid(format!("{} {fault}", self.names[at])));
-            match arguments.and_then(|arguments| body.call(arguments)) {
+            match arguments.and_then(|arguments| installation::confirming(|| body.call(arguments)))
+            {
                 Ok(output) => {
                     statement::end_call();
                     output.give(call)

@@ -72,6 +72,14 @@ pub fn require_durable_commit() {
     }
 }
 
+/// Whether this transaction's commit will wait for the disk and the standby.
+pub fn has_written() -> bool {
+    unsafe {
+        pg_sys::XactLastRecEnd != 0
+            && pg_sys::GetTopTransactionIdIfAny() != pg_sys::InvalidTransactionId
+    }
+}
+
 pub fn check_for_interrupts() {
     pgrx::check_for_interrupts!();
 }

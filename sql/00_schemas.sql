@@ -23,6 +23,29 @@ BEGIN
     END LOOP;
 END $$;
 
+-- The installer's default privileges would open addresses and operators' functions to whoever they
+-- name. They are set aside until 99_default_privileges.sql, which no other session can notice.
+DO $$
+DECLARE
+    given record;
+    restore text := '';
+BEGIN
+    FOR given IN
+        SELECT format('%s ON %s', a.privilege_type,
+                      CASE d.defaclobjtype WHEN 'r' THEN 'TABLES' WHEN 'S' THEN 'SEQUENCES' WHEN 'f' THEN 'FUNCTIONS'
+                                           ELSE 'SCHEMAS' END) AS what,
+               CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END AS whom, a.is_grantable
+        FROM pg_default_acl d, aclexplode(d.defaclacl) a
+        WHERE pg_get_userbyid(d.defaclrole) = current_user AND d.defaclnamespace = 0
+          AND d.defaclobjtype IN ('r', 'S', 'f', 'n') AND a.grantee <> d.defaclrole
+    LOOP
+        EXECUTE format('ALTER DEFAULT PRIVILEGES REVOKE %s FROM %s', given.what, given.whom);
+        restore := restore || format('ALTER DEFAULT PRIVILEGES GRANT %s TO %s%s;', given.what, given.whom,
+                                     CASE WHEN given.is_grantable THEN ' WITH GRANT OPTION' END);
+    END LOOP;
+    PERFORM set_config('pg_postage.default_privileges', restore, true);
+END $$;
+
 CREATE SCHEMA postage;
 COMMENT ON SCHEMA postage IS 'The functions and views of pg_postage.';
 

@@ -66,7 +66,7 @@ CREATE FUNCTION postage_private.field(value smallint) RETURNS bytea
 CREATE FUNCTION postage_private.field(value timestamptz) RETURNS bytea
     LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN timestamptz_send(coalesce(value, '2000-01-01 00:00Z'));
 CREATE FUNCTION postage_private.field(value text) RETURNS bytea
-    LANGUAGE sql STABLE PARALLEL SAFE RETURN convert_to(coalesce(value, ''), 'UTF8') || '\x00'::bytea;
+    LANGUAGE sql STABLE PARALLEL SAFE RETURN convert_to(coalesce(value, ''), 'UTF8') || decode('00', 'hex');
 
 -- chain(start, entry ORDER BY ...): each link is SHA-256 over the link before it and the entry.
 CREATE FUNCTION postage_private.next_link(link bytea, start bytea, entry bytea) RETURNS bytea

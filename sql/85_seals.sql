@@ -105,7 +105,7 @@ CREATE FUNCTION postage.audit(kept_head text) RETURNS TABLE (invariant text, sub
     LANGUAGE plpgsql SECURITY DEFINER AS $$
 DECLARE
     kept text[] := regexp_match(lower(postage_private.require('kept_head', kept_head)),
-                                '^[\s\ufeff]*([0-9]{1,18}):([0-9a-f]{64})\s*$');
+                                E'^[[:space:]\ufeff]*([0-9]{1,18}):([0-9a-f]{64})[[:space:]]*$');
     stored bytea;
 BEGIN
     IF kept IS NULL THEN

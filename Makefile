@@ -15,7 +15,7 @@ release = $(CARGO_TARGET_DIR)/release
 version = $(shell sed -n "s/^default_version *= *'\(.*\)'/\1/p" extension/pg_postage.control)
 setup = PG_CONFIG='$(PG_CONFIG)' tests/setup.sh
 
-.PHONY: build install install-files demo run test test-citus bench lint help
+.PHONY: build install install-files demo run test test torture-citus bench lint help
 .NOTPARALLEL:
 
 build: ## the extension and the binaries, into target/release
@@ -41,7 +41,7 @@ demo run:
 	@$(with_pg) '$(release)/demo' $(if $(filter run,$@),--keep .run)
 
 test: ## every test; ONLY=guards runs the black-box tests with that in their name
-	@$(setup) compiler server node openssl faketime smtp
+	@$(setup) compiler server node openssl faketime smtp pgbouncer
 	$(with_pg) cargo build $(flags)
 	$(with_pg) cargo test $(flags) $(if $(ONLY),--test suite -- $(ONLY))
 
@@ -52,6 +52,11 @@ test-citus: ## the black-box tests on a coordinator and two workers, then a reba
 	    exit 1; }
 	$(with_pg) cargo build $(flags)
 	POSTAGE_TEST_CITUS=1 $(with_pg) cargo test $(flags) --test suite -- --include-ignored $(ONLY)
+
+torture: ## 1,000 faults under traffic, then an audit; SEED=n repeats a run, FAULTS=n sets its length
+	@$(setup) compiler server openssl smtp
+	@$(with_pg) cargo build $(flags)
+	@$(with_pg) '$(release)/torture' $(if $(SEED),--seed $(SEED)) $(if $(FAULTS),--faults $(FAULTS))
 
 bench: ## the product beside the baseline; ONLY=bulk picks sections, SCALE=0.1 ROUNDS=1 is quick
 	@$(setup) compiler server node openssl smtp

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what is missing of: compiler, server, node, openssl, faketime, smtp, flake8, shellcheck, promtool.
+# Installs what is missing of: compiler, server, node, openssl, faketime, smtp, pgbouncer, flake8, shellcheck, promtool.
 # Without apt it says what to install.
 set -euo pipefail
 cd "$(dirname "$0")"
@@ -54,6 +54,11 @@ install_missing() {
         echo 'create_main_cluster = false' | "${as_root[@]}" tee "$setting" >/dev/null
     fi
     echo "Installing ${missing[*]}" >&2
+    # Debian starts a PgBouncer service on installation, unless that is masked.
+    if [[ " ${missing[*]} " == *" pgbouncer "* && -d /run/systemd/system ]]; then
+        "${as_root[@]}" systemctl mask --quiet pgbouncer.service
+        echo "Masked pgbouncer.service, since the tests start a PgBouncer of their own." >&2
+    fi
     apt_get "${install[@]}" "${missing[@]}"
 }
 
@@ -88,6 +93,7 @@ for need in "$@"; do
     openssl) have openssl || missing+=(openssl) ;;
     faketime) compgen -G '/usr/lib*/faketime' >/dev/null || compgen -G '/usr/lib/*/faketime' >/dev/null || missing+=(libfaketime) ;;
     smtp) /usr/bin/python3 -c 'import aiosmtpd' 2>/dev/null || missing+=(python3-aiosmtpd) ;;
+    pgbouncer) have pgbouncer || have /usr/sbin/pgbouncer || missing+=(pgbouncer) ;;
     flake8) have flake8 || missing+=(flake8) ;;
     shellcheck) have shellcheck || missing+=(shellcheck) ;;
     promtool) have promtool || [[ -x .tools/promtool ]] || unpack_promtool ;;

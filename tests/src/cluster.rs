@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
+use std::time::Duration;
 
 use postgres::{Client, NoTls};
 use tempfile::TempDir;
@@ -14,7 +15,7 @@ use tempfile::TempDir;
 use crate::citus;
 use crate::db::{Db, Session};
 use crate::installation::{client_program, give_to_server, server_program};
-use crate::process::{Process, free_port, output, scratch_dir};
+use crate::process::{Process, free_port, output, scratch_dir, signal};
 use crate::signing::random_bytes;
 use crate::webhook::unix_now;
 
@@ -71,7 +72,12 @@ impl Cluster {
 
     /// A running hot standby of this cluster, known to it as `standby`.
     pub fn standby(&self, settings: &[&str]) -> Arc<Self> {
-        let standby = Self::stopped(None);
+        self.standby_in(None, settings)
+    }
+
+    /// [`Cluster::standby`] with its data elsewhere.
+    pub fn standby_in(&self, data: Option<&Path>, settings: &[&str]) -> Arc<Self> {
+        let standby = Self::stopped(data);
         output(
             server_program("pg_basebackup")
                 .args(["--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--dbname"])
@@ -166,12 +172,45 @@ impl Cluster {
 
     /// `kill -9` on the postmaster. Returns once its orphaned backends have noticed and left.
     pub fn kill(&self) {
-        let children = self.connect("postgres").column("SELECT pid FROM pg_stat_activity");
+        let children = self.stop_forking();
         self.end("KILL");
-        let running = |pid: &String| {
+        let running = |pid: &u32| {
             fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
         };
         crate::eventually("the backends are gone", || !children.iter().any(running));
+    }
+
+    /// Stops every server process for a while, as a stalled machine does.
+    pub fn freeze(&self, length: Duration) {
+        let children = self.stop_forking();
+        children.iter().for_each(|pid| _ = signal(*pid, "STOP"));
+        std::thread::sleep(length);
+        children.iter().chain(&[self.postmaster_pid()]).for_each(|pid| _ = signal(*pid, "CONT"));
+    }
+
+    /// Suspends the postmaster and returns its children.
+    fn stop_forking(&self) -> Vec<u32> {
+        let postmaster = self.postmaster_pid();
+        signal(postmaster, "STOP");
+        // After the name come the state and the parent.
+        let field = |pid: u32, at: usize| {
+            let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+            Some(stat.rsplit_once(") ")?.1.split(' ').nth(at)?.to_owned())
+        };
+        crate::eventually("the postmaster stops", || field(postmaster, 0).as_deref() == Some("T"));
+        (fs::read_dir("/proc").expect("/proc").flatten())
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+            .filter(|pid| field(*pid, 1) == Some(postmaster.to_string()))
+            .collect()
+    }
+
+    /// Whether the postmaster has left, as it does when recovery fails.
+    pub fn has_ended(&self) -> bool {
+        self.postmaster
+            .lock()
+            .unwrap()
+            .as_mut()
+            .is_none_or(|process| process.exit_status().is_some())
     }
 
     fn end(&self, signal: &str) {
@@ -191,6 +230,10 @@ impl Cluster {
     /// The directory of the socket, which belongs to the server's user.
     pub fn dir(&self) -> &Path {
         self.dir.path()
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.dir().join(format!(".s.PGSQL.{}", self.port))
     }
 
     pub fn data_dir(&self) -> &Path {

@@ -209,7 +209,10 @@ impl Session {
     /// Stores a body and returns `stored`, `repeated` or `malformed`.
     #[track_caller]
     pub fn ingest(&self, source: &str, body: impl AsRef<[u8]>) -> String {
-        self.text(format!("SELECT postage.ingest('{source}', '\\x{}'::bytea)", hex::encode(body)))
+        self.text(format!(
+            "SELECT postage.ingest('{source}', decode('{}', 'hex'))",
+            hex::encode(body)
+        ))
     }
 
     /// Stores the events as one request of the source `sendgrid`, and settles.

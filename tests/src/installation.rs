@@ -112,7 +112,11 @@ pub fn private_dir(option: &str) -> PathBuf {
 
 /// A program that works on a data directory (`postgres`, `initdb`, ...), run as the server's user.
 pub fn server_program(name: &str) -> Command {
-    let mut command = without_pg_environment(&private_dir("--bindir").join(name));
+    as_server_user(&private_dir("--bindir").join(name))
+}
+
+pub fn as_server_user(program: &Path) -> Command {
+    let mut command = without_pg_environment(program);
     command.current_dir("/");
     if let Some((user, group)) = *SERVER_USER {
         command.uid(user).gid(group);

@@ -13,9 +13,11 @@ pub mod installation;
 pub mod mail;
 pub mod model;
 pub mod pki;
+pub mod pooler;
 pub mod process;
 pub mod relay;
 pub mod signing;
+pub mod torture;
 pub mod webhook;
 
 use std::path::{Path, PathBuf};

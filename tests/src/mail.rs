@@ -61,16 +61,17 @@ impl Sender {
 
     /// Runs as a user who has only the role `postage_sender`. `config` is all but `from`.
     pub fn spawn(db: &Db, config: &str, secret: &str) -> Self {
+        Self::spawn_at(&db.url_as("postage_sender"), config, secret)
+    }
+
+    pub fn spawn_at(database_url: &str, config: &str, secret: &str) -> Self {
         let dir = scratch_dir();
         let path = dir.path().join("sender.toml");
         fs::write(&path, format!("from = \"Acme <receipts@acme.example>\"\n{config}"))
             .expect("the config file");
         fs::write(dir.path().join("secret"), secret).expect("the secret's file");
         let mut command = Command::new(release_dir().join("postage-sender"));
-        command
-            .args(["run", "--config"])
-            .arg(path)
-            .env("DATABASE_URL", db.url_as("postage_sender"));
+        command.args(["run", "--config"]).arg(path).env("DATABASE_URL", database_url);
         Self { process: Process::spawn(&mut command, &dir.path().join("sender.log")), dir }
     }
 

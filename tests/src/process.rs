@@ -25,6 +25,7 @@ const REAPER: &str = r#"
         ls "$1"/*/.s.PGSQL.*.lock || break
         sleep 0.5
     done
+    umount --lazy "$1"/*/disk
     rm -rf "$1"
     kill -KILL 0
 "#;

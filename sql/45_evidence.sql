@@ -15,19 +15,25 @@ END $$;
 -- An event's request, and the other requests that brought it again.
 CREATE FUNCTION postage_private.arrival_evidence(event bytea, payload bytea, source smallint) RETURNS jsonb
     LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    source_name text := (SELECT name FROM postage_private.sources WHERE id = source);
+    again record;
+    repeats jsonb[] := '{}';
 BEGIN
+    FOR again IN
+        SELECT * FROM postage_private.repeats WHERE fingerprint = event AND source_id = source ORDER BY received_at
+    LOOP
+        repeats := repeats || jsonb_build_object(
+            'received_at', again.received_at, 'payload_sha256', encode(again.payload_sha256, 'hex'), 'decision', 'duplicate',
+            'reason', 'an event with this fingerprint was already recorded, so nothing was done',
+            'requests', postage_private.request_evidence(again.payload_sha256, source));
+    END LOOP;
     RETURN jsonb_build_object(
-        'source', (SELECT name FROM postage_private.sources WHERE id = source),
+        'source', source_name,
         'fingerprint', encode(event, 'hex'),
         'payload_sha256', encode(payload, 'hex'),
         'requests', postage_private.request_evidence(payload, source),
-        'repeats', (
-            SELECT coalesce(jsonb_agg(jsonb_build_object(
-                       'received_at', received_at, 'payload_sha256', encode(payload_sha256, 'hex'), 'decision', 'duplicate',
-                       'reason', 'an event with this fingerprint was already recorded, so nothing was done',
-                       'requests', postage_private.request_evidence(payload_sha256, source)) ORDER BY received_at), '[]')
-            FROM postage_private.repeats
-            WHERE fingerprint = event AND source_id = source));
+        'repeats', repeats);
 END $$;
 
 CREATE FUNCTION postage_private.message_evidence(wanted text) RETURNS jsonb

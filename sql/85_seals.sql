@@ -73,10 +73,12 @@ FROM (
 WHERE number <> before + 1
    OR link IS DISTINCT FROM postage_private.seal_link(previous, number, sealed_at, stamps, parts, counts, digests);
 
--- Rows under no stamp that is sealed or waiting are grouped as seal 0.
+-- Rows under no stamp that is sealed or waiting are grouped as seal 0. On Citus each stamp is a subject of its own,
+-- so that audit() can tell a row that was just committed from one that stays uncovered.
 CREATE VIEW postage_private.audit_seals AS
 SELECT CASE number WHEN 0 THEN 'unsealed_row' ELSE 'seal' END AS invariant,
-       CASE number WHEN 0 THEN part ELSE format('%s in seal %s', part, number) END AS subject,
+       CASE number WHEN 0 THEN concat_ws(' at ', part, to_json(found.apart) #>> '{}')
+                   ELSE format('%s in seal %s', part, number) END AS subject,
        format('%s from %s to %s',
               CASE
                   WHEN number = 0 THEN format('no seal covers or awaits %s row(s)', found.count)
@@ -86,13 +88,15 @@ SELECT CASE number WHEN 0 THEN 'unsealed_row' ELSE 'seal' END AS invariant,
               to_json(coalesce(s.stamps[1], found.first)) #>> '{}',
               to_json(coalesce(s.stamps[cardinality(s.stamps)], found.last)) #>> '{}') AS detail
 FROM (
-    SELECT coalesce(listed.number, 0) AS number, h.part, count(*), min(stamp) AS first, max(stamp) AS last,
+    SELECT coalesce(listed.number, 0) AS number, h.part,
+           CASE WHEN listed.number IS NULL AND (SELECT distributed FROM postage_private.live) THEN stamp END AS apart,
+           count(*), min(stamp) AS first, max(stamp) AS last,
            sha256(string_agg(h.hash, '' ORDER BY h.hash) FILTER (WHERE listed.number IS NOT NULL)) AS digest
     FROM postage_private.row_hashes h
     LEFT JOIN (SELECT number, unnest(stamps) AS stamp FROM postage_private.seals) listed USING (stamp)
     LEFT JOIN (SELECT stamp, true AS is_waiting FROM postage_private.unsealed) u USING (stamp)
     WHERE listed.number IS NOT NULL OR u.is_waiting IS NULL
-    GROUP BY 1, 2
+    GROUP BY 1, 2, 3
 ) found
 FULL JOIN (
     SELECT number, unnest(parts) COLLATE "C" AS part, unnest(counts) AS count, unnest(digests) AS digest

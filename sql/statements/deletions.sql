@@ -37,7 +37,7 @@ UPDATE postage_private.requests SET arrivals = arrivals WHERE payload_sha256 = A
 RETURNING payload_sha256, variant;
 
 -- name: bodies
-UPDATE postage_private.requests r SET erased_at = clock_timestamp(), query = NULL, headers = NULL, url = NULL, body = NULL
+UPDATE postage_private.requests r SET erased_at = statement_timestamp(), query = NULL, headers = NULL, url = NULL, body = NULL
 FROM (SELECT unnest($1), unnest($2)) wanted (payload_sha256, variant)
 WHERE r.payload_sha256 = wanted.payload_sha256 AND r.variant = wanted.variant AND r.erased_at IS NULL
 RETURNING postage_private.request_item(r.payload_sha256, r.variant);

@@ -22,10 +22,13 @@ SELECT FROM postage_private.live FOR NO KEY UPDATE;
 SELECT FROM postage_private.live FOR NO KEY UPDATE SKIP LOCKED;
 
 -- name: share
-SELECT closed_until FROM postage_private.installation FOR KEY SHARE;
+SELECT FROM postage_private.live FOR KEY SHARE;
 
 -- name: lock_for_closing
-SELECT closed_until FROM postage_private.installation FOR UPDATE;
+SELECT FROM postage_private.live FOR UPDATE;
+
+-- name: closed_until
+SELECT closed_until FROM postage_private.installation;
 
 -- name: close
 UPDATE postage_private.installation SET closed_until = $1;

@@ -119,6 +119,10 @@ impl Cluster {
                     .arg(&self.data),
             );
             self.configure(&["timezone = 'UTC'", "log_line_prefix = '%m [%p] %d '"]);
+            if citus::is_wanted() {
+                // So that a distributed database's dump restores here.
+                self.configure(&citus::settings(&[]));
+            }
             self.configure(settings);
         }
         self.start();

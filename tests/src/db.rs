@@ -46,7 +46,9 @@ impl SqlError {
 
     /// A serialization failure or a deadlock: the caller runs its transaction again.
     pub fn is_retryable(&self) -> bool {
+        // Citus drops the SQLSTATE of an error that a worker raises during a many-row insert.
         matches!(self.code.as_str(), "40001" | "40P01")
+            || self.message.starts_with("could not serialize")
     }
 }
 
@@ -170,7 +172,14 @@ impl Session {
 
     /// Whether the other session is waiting for a lock.
     pub fn sees_blocked(&self, other: &Session) -> bool {
-        self.one(format!("SELECT pg_blocking_pids({}) <> '{{}}'", other.pid))
+        let waits_on_a_worker = || {
+            self.count("pg_extension WHERE extname = 'citus'") > 0
+                && self.count(format!(
+                    "citus_lock_waits WHERE citus_pid_for_gpid(waiting_gpid) = {}",
+                    other.pid
+                )) > 0
+        };
+        self.one(format!("SELECT pg_blocking_pids({}) <> '{{}}'", other.pid)) || waits_on_a_worker()
     }
 
     /// Does what a relay's workers do, until nothing more can be done.

@@ -206,7 +206,7 @@ fn a_fixture_drops_every_value_that_the_parser_can_do_without() {
     };
     assert_eq!(
         meaning(&format!("'\\x{}'", hex::encode(body))),
-        meaning("(SELECT body FROM postage.requests)")
+        meaning(&postage_tests::quote(&db.text("SELECT body FROM postage.requests")))
     );
 
     auditor.expect("fixture 0123456789abcdef", 2, &["no stored request"]);

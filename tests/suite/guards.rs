@@ -84,8 +84,8 @@ fn the_guards_are_up_beside_and_after_a_call_of_the_extension() {
 
 #[test]
 fn a_message_follows_the_rules_even_with_the_table_guard_off() {
-    let db = filled();
-    db.run("SET citus.enable_unsafe_triggers = on");
+    let db = postage_tests::Db::single().stocked();
+    scene::fill(&db);
     db.run("ALTER TABLE postage_private.messages DISABLE TRIGGER guard");
     let like = |column, reference| {
         format!(

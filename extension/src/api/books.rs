@@ -22,7 +22,8 @@ fn close_period(until: Moment, changed_by: Option<String>) -> Result<Moment> {
             .hint("A period can be closed once it has ended."));
     }
     installation::activate()?;
-    let (closed,): (Option<Moment>,) = statement!(installation, lock_for_closing).one(());
+    statement!(installation, lock_for_closing).run(());
+    let (closed,): (Option<Moment>,) = statement!(installation, closed_until).one(());
     if let Some(closed) = closed.filter(|closed| *closed >= until) {
         return Ok(closed);
     }

@@ -92,7 +92,8 @@ fn open(
     installation::activate()?;
     let id = WalletId::of(name);
     // Keeps `close_period`, which cannot see this wallet yet, waiting until it can.
-    let (closed_until,): (Option<Moment>,) = statement!(installation, share).one(());
+    statement!(installation, share).run(());
+    let (closed_until,): (Option<Moment>,) = statement!(installation, closed_until).one(());
     let now = session::clock().max(closed_until.unwrap_or(Moment(0)));
     let is_new =
         statement!(wallets, add).run((id, now, WalletState::Open, name, currency.as_str(), floor))

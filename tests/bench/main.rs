@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
-use postage_tests::Cluster;
+use postage_tests::{Cluster, citus};
 
 type Section = (&'static str, fn(&Options));
 
@@ -23,6 +23,7 @@ const SECTIONS: &[Section] = &[
     ("single", webhooks::single),
     ("usual", webhooks::usual),
     ("variants", webhooks::variants),
+    ("citus", webhooks::on_citus),
     ("reserve", reserve::section),
     ("reconcile", reconcile::section),
     ("views", views::section),
@@ -60,7 +61,7 @@ impl Options {
 
 /// Every measurement has a cluster to itself, so that none inherits another's WAL or vacuum.
 fn cluster() -> Arc<Cluster> {
-    Cluster::new(SETTINGS)
+    if citus::is_wanted() { Cluster::citus(2, SETTINGS) } else { Cluster::new(SETTINGS) }
 }
 
 fn main() {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use postage_tests::citus;
 use postage_tests::signing::Keys;
 
 use crate::stack::{Baseline, Product, Stack};
@@ -31,6 +32,26 @@ pub fn single(options: &Options) {
 pub fn usual(options: &Options) {
     against_baseline(options, BULK, &bulk_workload(options), "usual");
     against_baseline(options, SINGLE, &single_workload(options), "usual");
+}
+
+/// Bulk traffic on a coordinator and two workers, all on this machine.
+pub fn on_citus(options: &Options) {
+    if !citus::is_wanted() {
+        return println!("\ncitus: left out; it needs Citus, and POSTAGE_TEST_CITUS=1");
+    }
+    let workload = Workload::new(Format::Sendgrid, options.scaled(10_000));
+    println!("\n{BULK}, {} messages, on Citus with {} shards", workload.messages, citus::SHARDS);
+    for _ in 0..options.rounds {
+        let product = Product::new(workload.wallets);
+        let rate = measure(&product, &workload, &mut Vec::new()).events_per_second;
+        println!("  events settled per second: {rate:.0}");
+        for table in ["wallets", "messages", "events", "requests"] {
+            println!(
+                "    {table} per worker: {}",
+                citus::rows_per_node(product.db(), table).join(", ")
+            );
+        }
+    }
 }
 
 /// The product against itself, on traffic of other shapes.

@@ -37,3 +37,11 @@ pub fn add_worker(db: &Db, worker: &Cluster) {
     db.run(format!("SELECT citus_set_coordinator_host('127.0.0.1', {})", db.cluster().port()));
     db.run(format!("SELECT citus_add_node('127.0.0.1', {})", worker.port()));
 }
+
+/// How many rows of a distributed table each worker that has shards of it holds.
+pub fn rows_per_node(db: &Db, table: &str) -> Vec<String> {
+    db.column(format!(
+        "SELECT sum(result::bigint) FROM run_command_on_placements('postage_private.{table}', 'SELECT count(*) FROM %s')
+         GROUP BY nodeport ORDER BY nodeport"
+    ))
+}

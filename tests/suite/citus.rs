@@ -135,8 +135,7 @@ fn nothing_is_lost_or_doubled_by_distributing_rebalancing_and_losing_a_worker() 
     );
     db.assert_sound();
 
-    let nodes = "SELECT DISTINCT nodeport FROM citus_shards WHERE table_name = 'postage_private.messages'::regclass";
-    assert_eq!(db.column(nodes).len(), 3, "the new worker has its share");
+    assert_eq!(citus::rows_per_node(&db, "messages").len(), 3, "the new worker has its share");
     third.login("postage_reporter");
     assert_eq!(db.connect_as("postage_reporter").count("postage.messages"), sent as i64);
     for node in [&cluster.workers()[0], &third] {

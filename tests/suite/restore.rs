@@ -98,7 +98,7 @@ fn a_paused_database_still_refuses_edits_and_a_dump_of_it_restores() {
 
 #[test]
 fn a_dump_of_an_unused_installation_needs_no_resume() {
-    let copy = restored(&Db::fresh(), "custom", PG_RESTORE).stocked();
+    let copy = restored(&Db::single(), "custom", PG_RESTORE).stocked();
     assert_eq!(Relay::start(&copy).sendgrid(&[Delivered.of("m")]), 200);
 }
 

@@ -15,7 +15,7 @@ release = $(CARGO_TARGET_DIR)/release
 version = $(shell sed -n "s/^default_version *= *'\(.*\)'/\1/p" extension/pg_postage.control)
 setup = PG_CONFIG='$(PG_CONFIG)' tests/setup.sh
 
-.PHONY: build install install-files demo run test test torture-citus bench lint help
+.PHONY: build install install-files demo run test test-citus torture bench lint help
 .NOTPARALLEL:
 
 build: ## the extension and the binaries, into target/release

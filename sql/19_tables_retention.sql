@@ -51,3 +51,15 @@ CREATE TABLE postage_private.deletions (
 CREATE INDEX ON postage_private.unmatched_events (payload_sha256);
 CREATE INDEX ON postage_private.unmatched_events (decided_at) WHERE decided_at IS NOT NULL;
 CREATE INDEX ON postage_private.unmatched_events (fingerprint) WHERE decided_at IS NOT NULL;
+
+-- ANALYZE would copy samples of these into pg_statistic, which no erasure reaches.
+ALTER TABLE postage_private.messages ALTER recipient SET STATISTICS 0;
+ALTER TABLE postage_private.unmatched_events ALTER recipient SET STATISTICS 0;
+ALTER TABLE postage_private.attempt_outcomes ALTER detail SET STATISTICS 0;
+ALTER TABLE postage_private.requests
+    ALTER query SET STATISTICS 0, ALTER headers SET STATISTICS 0, ALTER url SET STATISTICS 0, ALTER body SET STATISTICS 0;
+ALTER TABLE postage_private.quarantine
+    ALTER query SET STATISTICS 0, ALTER headers SET STATISTICS 0, ALTER url SET STATISTICS 0, ALTER body SET STATISTICS 0;
+ALTER TABLE postage_private.sends
+    ALTER recipient SET STATISTICS 0, ALTER data SET STATISTICS 0, ALTER subject SET STATISTICS 0,
+    ALTER text_body SET STATISTICS 0, ALTER html_body SET STATISTICS 0;

@@ -47,21 +47,33 @@ ORDER BY 1;
 -- name: permanent (scan)
 -- Names, keys and reasons are sealed, so an address that a caller put in one can only be pointed out.
 SELECT 'message ' || reference FROM postage_private.messages
-WHERE postage_private.mentions(concat_ws(E'\n', reference, idempotency_key, provider_message_id), $1)
+WHERE postage_private.embeds(concat_ws(E'\n', reference, idempotency_key, provider_message_id), $1)
 UNION ALL
 SELECT 'transfer at ' || posted_at FROM postage_private.transfers
-WHERE posted_by IS NOT NULL AND postage_private.mentions(concat_ws(E'\n', idempotency_key, reason, posted_by), $1)
+WHERE posted_by IS NOT NULL AND postage_private.embeds(concat_ws(E'\n', idempotency_key, reason, posted_by), $1)
 UNION ALL
-SELECT 'wallet ' || name FROM postage_private.wallets WHERE postage_private.mentions(name, $1)
+SELECT 'wallet ' || name FROM postage_private.wallets WHERE postage_private.embeds(name, $1)
 UNION ALL
 SELECT 'change at ' || changed_at FROM postage_private.changes
-WHERE postage_private.mentions(concat_ws(E'\n', subject, detail, reason, changed_by), $1)
+WHERE postage_private.embeds(concat_ws(E'\n', subject, detail, reason, changed_by), $1)
 UNION ALL
 SELECT 'payment ' || payment FROM postage_private.payments
-WHERE postage_private.mentions(concat_ws(E'\n', payment, initiated_by), $1)
+WHERE postage_private.embeds(concat_ws(E'\n', payment, wallet, initiated_by), $1)
 UNION ALL
 SELECT 'receipt ' || reference FROM postage_private.sends
-WHERE postage_private.mentions(concat_ws(E'\n', idempotency_key, reason, requested_by), $1)
+WHERE postage_private.embeds(concat_ws(E'\n', idempotency_key, reason, requested_by), $1)
 UNION ALL
 SELECT 'step of payment ' || payment FROM postage_private.receipt_steps
-WHERE postage_private.mentions(concat_ws(E'\n', reason, taken_by), $1);
+WHERE postage_private.embeds(concat_ws(E'\n', reason, taken_by), $1)
+UNION ALL
+SELECT 'payment ' || payment FROM postage_private.unreadable_payments WHERE postage_private.embeds(payment, $1)
+UNION ALL
+SELECT 'attempt at ' || claimed_at FROM postage_private.attempts WHERE postage_private.embeds(sent_from, $1)
+UNION ALL
+SELECT 'template ' || name FROM postage_private.templates
+WHERE postage_private.embeds(concat_ws(E'\n', name, subject, text_body, html_body), $1)
+UNION ALL
+SELECT 'reconciliation ' || id FROM postage_private.reconciliations
+WHERE postage_private.embeds(concat_ws(E'\n', name, upload), $1)
+UNION ALL
+SELECT 'finding ' || id FROM postage_private.findings WHERE postage_private.embeds(concat_ws(E'\n', subject, lines), $1);

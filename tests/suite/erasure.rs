@@ -107,6 +107,7 @@ fn a_planted_address_is_in_no_log_metric_or_report_and_in_no_dump_once_erased() 
     assert_eq!(db.count("postage.deletions"), 0);
     with_address(&db, "SELECT postage.erase_recipient($1, 'asked by ' || $1)").unwrap_err();
 
+    db.run("ANALYZE");
     let wallet = db.wallet("acme");
     assert!(
         summary(&db, "erase_recipient($1, 'case 9')")
@@ -126,6 +127,8 @@ fn a_planted_address_is_in_no_log_metric_or_report_and_in_no_dump_once_erased() 
 
     let dumped = dump(&db);
     assert!(!shows(&dumped, MARK) && shows(&dumped, "bystander@example.com"));
+    let samples = db.text("SELECT * FROM pg_stats WHERE schemaname = 'postage_private'");
+    assert!(!shows(&samples, MARK) && shows(&samples, "bystander"));
     assert_eq!(db.count("postage.inbox WHERE NOT erased"), 1);
     assert_eq!(db.wallet("acme"), wallet);
     assert!(with_address(&db, &reserve(1)).unwrap()[0].contains("repeated"));
@@ -201,4 +204,27 @@ fn erasure_leaves_what_a_legal_hold_covers_and_points_out_what_is_permanent() {
     db.run("SELECT postage.release_legal_hold('case', 'over')");
     assert_eq!(erase("m"), ["request|erased", "record|permanent"]);
     db.assert_sound();
+}
+
+#[test]
+fn an_encoded_address_is_erased_and_one_inside_a_key_is_pointed_out() {
+    let db = Db::ready();
+    db.ingest("sendgrid", r#"[{"event": "group_resubscribe", "html": "ada&#64;example.com"}]"#);
+    db.ingest(
+        "sendgrid",
+        r#"[{"event": "group_resubscribe", "raw": "VG86IGFkYUBleGFtcGxlLmNvbQ=="}]"#,
+    );
+    db.run(
+        "SELECT postage.reserve('acme', 'welcome-ada@example.com-1', 'email', 'bo@example.com', 1, reference => 'm');
+         SELECT postage.add_log_lines('sendgrid', 'log', '{1}', '{delivered}', '{reset_ada@example.com}');
+         SELECT postage.reconcile_log('sendgrid', 'log')",
+    );
+    db.settle();
+    let erase = "SELECT outcome, CASE what WHEN 'record' THEN item ELSE what END
+                 FROM postage.erase_recipient('ada@example.com', 'why') ORDER BY 1, 2";
+    assert_eq!(
+        db.column(erase),
+        ["erased|request", "erased|request", "permanent|finding 1", "permanent|message m"]
+    );
+    db.refusal("SELECT postage.erase_recipient('ada@example.com', 'ticket-ada@example.com')");
 }

@@ -1,6 +1,8 @@
 //! Finding one recipient in text of any format, however a provider spelled or escaped it.
 
-use std::borrow::Cow;
+use base64::Engine;
+use base64::alphabet::STANDARD;
+use base64::engine::general_purpose::{GeneralPurpose, NO_PAD};
 
 use crate::address::Address;
 
@@ -8,6 +10,16 @@ use crate::address::Address;
 const MAX_NESTING: usize = 4;
 /// Shorter numbers, like words that are no address, would be found in other people's requests.
 const MIN_DIGITS: usize = 7;
+
+const BASE64: GeneralPurpose =
+    GeneralPurpose::new(&STANDARD, NO_PAD.with_decode_allow_trailing_bits(true));
+
+/// Whether a spelling counts inside a longer word, which may be somebody else's address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Extent {
+    Whole,
+    Part,
+}
 
 /// The spellings of a recipient, in lower case.
 pub enum Spellings {
@@ -41,33 +53,74 @@ impl Spellings {
         }
     }
 
+    /// Whether the content names this recipient, and not only one with a longer address.
     pub fn are_in(&self, content: &[u8]) -> bool {
+        self.search(content, Extent::Whole)
+    }
+
+    /// Also where it is joined to other words, as in the key `welcome-ada@example.com`.
+    pub fn are_part_of(&self, name: &str) -> bool {
+        self.search(name.as_bytes(), Extent::Part)
+    }
+
+    fn search(&self, content: &[u8], extent: Extent) -> bool {
+        let Some(shortest) = self.shortest() else { return false };
         let mut text = String::from_utf8_lossy(content);
         // Each layer is searched, since an address may itself hold what looks like an escape.
         for _ in 0..=MAX_NESTING {
-            if self.are_plainly_in(&text) {
+            if self.are_plainly_in(&text, extent) {
                 return true;
             }
             let decoded = percent_encoding::percent_decode_str(&text).decode_utf8_lossy();
-            match (without_backslashes(&decoded), decoded) {
-                (Some(plain), _) | (None, Cow::Owned(plain)) => text = plain.into(),
-                (None, Cow::Borrowed(_)) => break,
-            }
+            let decoded = html_escape::decode_html_entities(&decoded);
+            text = match without_backslashes(&decoded) {
+                Some(plain) => plain.into(),
+                None if decoded == text => break,
+                None => decoded.into_owned().into(),
+            };
         }
-        false
+        self.are_plainly_in(&text_in_base64(&text, shortest), extent)
     }
 
-    fn are_plainly_in(&self, text: &str) -> bool {
+    fn shortest(&self) -> Option<usize> {
+        match self {
+            Self::Email(all) => all.iter().map(String::len).min(),
+            Self::Number(all) => all.iter().map(|(digits, _)| digits.len()).min(),
+        }
+    }
+
+    fn are_plainly_in(&self, text: &str, extent: Extent) -> bool {
         match self {
             Self::Email(all) => {
                 let text = text.to_lowercase();
-                all.iter().any(|email| has_email(&text, email))
+                all.iter().any(|email| match extent {
+                    Extent::Whole => has_email(&text, email),
+                    Extent::Part => text.contains(email),
+                })
             }
-            Self::Number(all) => {
-                all.iter().any(|(digits, prefix)| has_number(text.as_bytes(), digits, *prefix))
+            Self::Number(all) => all
+                .iter()
+                .any(|(digits, prefix)| has_number(text.as_bytes(), digits, *prefix, extent)),
+        }
+    }
+}
+
+/// Each stretch of at least `shortest` bytes of text that some part of `text` could be base64 for.
+fn text_in_base64(text: &str, shortest: usize) -> String {
+    let is_in_run = |c: char| c.is_ascii_alphanumeric() || matches!(c, '+' | '/' | '\r' | '\n');
+    let mut found = String::new();
+    for run in text.split(|c| !is_in_run(c)).filter(|run| run.len() * 3 / 4 >= shortest) {
+        let run = run.replace(['\r', '\n'], "");
+        // Where the encoded part starts is unknown, so each alignment is read.
+        for aligned in (0..4).filter_map(|offset| run.get(offset..)) {
+            let usable = aligned.len() - usize::from(aligned.len() % 4 == 1);
+            let bytes = BASE64.decode(&aligned[..usable]).unwrap_or_default();
+            for chunk in bytes.utf8_chunks().filter(|chunk| chunk.valid().len() >= shortest) {
+                found.extend([chunk.valid(), "\n"]);
             }
         }
     }
+    found
 }
 
 /// Whether `email` is there as a whole, and not as the end or start of a longer address.
@@ -83,8 +136,10 @@ fn has_email(text: &str, email: &str) -> bool {
     })
 }
 
-/// Whether the digits are there, perhaps with punctuation between them, and not in a longer word.
-fn has_number(text: &[u8], digits: &str, prefix: usize) -> bool {
+/// Whether the digits are there, perhaps with punctuation between them.
+fn has_number(text: &[u8], digits: &str, prefix: usize, extent: Extent) -> bool {
+    // A German mobile number without its zero reads like a Unix time, which every request has.
+    let reads_like_time = digits.len() == 10 && digits.starts_with('1');
     let is_at = |start: usize| {
         let mut rest = &text[start..];
         for digit in digits.bytes() {
@@ -97,9 +152,12 @@ fn has_number(text: &[u8], digits: &str, prefix: usize) -> bool {
         let before = text[..start].iter().rev().take_while(|b| b.is_ascii_alphanumeric()).take(8);
         let word: Vec<u8> = before.copied().collect();
         let zeros = word.iter().rev().take(2).take_while(|b| **b == b'0').count();
-        word.iter().all(u8::is_ascii_digit)
+        let is_whole = word.iter().all(u8::is_ascii_digit)
             && word.len() - zeros <= prefix
-            && !rest.first().is_some_and(u8::is_ascii_alphanumeric)
+            && !rest.first().is_some_and(u8::is_ascii_alphanumeric);
+        let is_time =
+            reads_like_time && word.is_empty() && text[start..].starts_with(digits.as_bytes());
+        !is_time && (is_whole || extent == Extent::Part)
     };
     (0..text.len()).any(|start| text[start] == digits.as_bytes()[0] && is_at(start))
 }
@@ -154,9 +212,34 @@ mod tests {
             ("07700 900123", r#""to":"447700900123""#, true),
             ("+4520123456", "+4620123456 +45201234567 SM4520123456 4520123456ab", false),
             ("12345", "12345", false),
+            ("ada@example.com", "&lt;ada&#64;example&period;com&gt;", true),
+            ("o'neil@example.com", r#""<b>o\u0026#x27;neil@example.com""#, true),
+            ("ada@example.com", "/unsubscribe/YWRhQGV4YW1wbGUuY29t", true),
+            ("ada@example.com", r#""base64\r\n\r\nVG86IDxBREFAZXhh\r\nbXBsZS5jb20+Cg==""#, true),
+            ("ada@example.com", "bmFkYUBleGFtcGxlLmNvbQ==", false),
+            ("+4520123456", "KzQ1MjAxMjM0NTY=", true),
+            ("+491798765432", r#""timestamp":1798765432"#, false),
+            ("+491798765432", "01798765432", true),
+            ("+491798765432", "(0)179 8765432", true),
         ] {
             let spellings = Spellings::of(&Address::parse(recipient));
             assert_eq!(spellings.are_in(content.as_bytes()), is_there, "{recipient} in {content}");
+        }
+    }
+
+    #[test]
+    fn in_a_name_a_recipient_is_found_whatever_it_is_joined_to() {
+        for (recipient, name, is_there) in [
+            ("ada@example.com", "welcome-Ada@example.com_2", true),
+            ("ada@example.com", "42ada%40example.com", true),
+            ("+4520123456", "otp4520123456a", true),
+            ("ada@example.com", "welcome-bo@example.com", false),
+        ] {
+            assert_eq!(
+                Spellings::of(&Address::parse(recipient)).are_part_of(name),
+                is_there,
+                "{name}"
+            );
         }
     }
 }

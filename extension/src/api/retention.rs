@@ -25,6 +25,7 @@ export! {
     preview_erasure(recipient);
     erase_recipient(recipient, reason, changed_by);
     mentions(content, recipient);
+    embeds(name, recipient);
 }
 
 fn set_retention(
@@ -70,7 +71,7 @@ fn start_change(function: &str) -> Result<()> {
 /// Records are for ever, so the words that go into one must not name the recipient.
 fn keep_out(recipient: &str, words: &[(&str, Option<&str>)]) -> Result<()> {
     let spellings = Spellings::of(&Address::parse(input::text("recipient", recipient)?));
-    match words.iter().find(|(_, text)| text.is_some_and(|t| spellings.are_in(t.as_bytes()))) {
+    match words.iter().find(|(_, text)| text.is_some_and(|text| spellings.are_part_of(text))) {
         Some((argument, _)) => Err(Error::invalid(format!("{argument} must not hold the address"))
             .hint("It is kept for ever. Give a case number instead.")),
         None => Ok(()),
@@ -79,7 +80,7 @@ fn keep_out(recipient: &str, words: &[(&str, Option<&str>)]) -> Result<()> {
 
 type Hold = (Word<Scope>, String, Vec<AddressHash>, bool);
 
-#[allow(clippy::too_many_arguments)] // SQL callers name them
+#[expect(clippy::too_many_arguments, reason = "they are the SQL function's")]
 fn place_legal_hold(
     name: String,
     reason: String,
@@ -93,7 +94,11 @@ fn place_legal_hold(
     input::name("name", name.as_str())?;
     let mut hashes = Vec::new();
     if let Some(recipient) = &recipient {
-        keep_out(recipient, &[("name", Some(&name)), ("reason", Some(&reason))])?;
+        let by = changed_by.as_deref();
+        keep_out(
+            recipient,
+            &[("name", Some(&name)), ("reason", Some(&reason)), ("changed_by", by)],
+        )?;
         hashes = LegalHolds::hashes(&name, recipient);
     }
     let why = Why::new(reason, changed_by)?;
@@ -200,4 +205,8 @@ fn erase_recipient(
 
 fn mentions(content: Bytes, recipient: String) -> Result<bool> {
     Ok(Spellings::of(&Address::parse(&recipient)).are_in(&content.0))
+}
+
+fn embeds(name: String, recipient: String) -> Result<bool> {
+    Ok(Spellings::of(&Address::parse(&recipient)).are_part_of(&name))
 }

@@ -1,12 +1,12 @@
 -- name: by_reference
-SELECT wallet_id, reserved_at, reference, recipient_hash, source_id, provider_message_id, sent_at
+SELECT wallet_id, reserved_at, reference, recipient_hash, source_id, provider_message_id, sent_at, recipient
 FROM postage_private.messages
 WHERE reference = ANY ($1);
 
 -- name: by_id
 SELECT m.*
 FROM (SELECT unnest($1), unnest($2)) wanted (wallet_id, reserved_at), LATERAL (
-    SELECT wallet_id, reserved_at, reference, recipient_hash, source_id, provider_message_id, sent_at
+    SELECT wallet_id, reserved_at, reference, recipient_hash, source_id, provider_message_id, sent_at, recipient
     FROM postage_private.messages
     WHERE wallet_id = wanted.wallet_id AND reserved_at = wanted.reserved_at
     ORDER BY wallet_id  -- keeps this a lookup per row

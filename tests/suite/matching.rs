@@ -141,6 +141,8 @@ fn addresses_compare_as_people_mean_them() {
         ("\"Lovelace, Ada\" <ada@example.com>", "ada@example.com"),
         (" ada@example.com\n", "Ada <ada@example.com>"),
         ("+4520123456", "4520123456"),
+        ("+44 07700 900123", "+447700900123"),
+        ("07 12 34 56 78", "+2250712345678"),
     ];
     for (n, (reserved, reported)) in pairs.iter().enumerate() {
         db.run(format!(

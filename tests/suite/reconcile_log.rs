@@ -319,3 +319,32 @@ fn a_logs_text_stays_text_and_its_addresses_are_not_kept() {
     assert!(!db.text("TABLE postage_private.findings").contains("secret"));
     postage.expect(&format!("{RECONCILE} --csv ./log.csv"), 2, &["overwrite"]);
 }
+
+#[test]
+fn each_line_of_a_campaign_under_one_id_finds_its_own_recipient() {
+    let db = Db::ready();
+    db.run(
+        "CREATE TABLE campaign AS
+         SELECT n, 'm' || n AS reference, 'To' || n || '@example.com' AS reserved, 'to' || n || '@example.com' AS logged
+         FROM generate_series(1, 20000) n;
+         UPDATE campaign SET reserved = '07700 900123', logged = '+447700900123' WHERE n = 1;
+         UPDATE campaign SET reserved = 'twice@example.com', logged = 'twice@example.com' WHERE n IN (2, 3);
+         UPDATE campaign SET logged = NULL WHERE n = 4;
+         SELECT postage.set_price('any', 0);
+         SELECT count(*) FROM postage.reserve_many('acme', ARRAY(SELECT reference FROM campaign ORDER BY n), 'any',
+             ARRAY(SELECT reserved FROM campaign ORDER BY n), refs => ARRAY(SELECT reference FROM campaign ORDER BY n));
+         SELECT count(*) FROM postage.mark_sent_many(ARRAY(SELECT reference FROM campaign), 'sendgrid',
+                                                     ARRAY(SELECT 'shared' FROM campaign))",
+    );
+    assert_eq!(db.text("SELECT item FROM postage.erase_recipient('to5@example.com', 'why')"), "m5");
+    db.run(
+        "SELECT postage.add_log_lines('sendgrid', 'log', array_agg(n), array_agg('delivered'::text),
+                                      provider_message_ids => array_agg('shared'::text), recipients => array_agg(logged))
+         FROM campaign",
+    );
+    assert_eq!(db.text("SELECT matched FROM postage.reconcile_log('sendgrid', 'log')"), "19997");
+    assert_eq!(
+        db.count("postage.findings WHERE sort = 'delivered_not_charged' AND subject = 'm' || line"),
+        19_997
+    );
+}

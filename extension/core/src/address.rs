@@ -1,5 +1,7 @@
 //! Recipients, compared as people mean them.
 
+use std::borrow::Cow;
+
 use crate::ids::hash64;
 
 /// A recipient without its display name, letter case or punctuation.
@@ -48,10 +50,19 @@ impl Address {
 
     /// Whether this address, as a provider reports it, is the recipient of that message.
     pub fn is_recipient(&self, reference: &str, recipient: AddressHash) -> bool {
-        // A number reserved in its national form comes back with a country code.
-        self.hash(reference) == recipient
-            || !matches!(self, Self::Text(_))
-                && hash(reference, &self.as_str()[self.country_code().len()..]) == recipient
+        self.reserved_forms().any(|form| hash(reference, &form) == recipient)
+    }
+
+    /// What an address that a provider reports may have been reserved as, in [`Self::as_str`]'s form.
+    ///
+    /// A number comes back with its country code, and with only those zeros that are dialled from
+    /// abroad, though it was reserved in its national form or as `+44 07700 …`.
+    pub fn reserved_forms(&self) -> impl Iterator<Item = Cow<'_, str>> {
+        let (code, rest) = self.as_str().split_at(self.country_code().len());
+        let others = (!code.is_empty()).then_some(rest).into_iter().flat_map(move |rest| {
+            [rest.trim_start_matches('0').into(), format!("{code}0{rest}").into()]
+        });
+        std::iter::once(self.as_str().into()).chain(others)
     }
 
     /// An international number as it is written at home.
@@ -150,6 +161,8 @@ mod tests {
             ("jo@bücher.example", "jo@xn--bcher-kva.example", true),
             ("+45 20 12 34 56", "4520123456", true),
             ("07700 900123", "+447700900123", true),
+            ("+44 07700 900123", "+447700900123", true),
+            ("07 12 34 56 78", "+2250712345678", true),
             ("jo@example.com", "jo+copy@example.com", false),
             ("+4520123456", "+4620123456", false),
         ] {

@@ -1,5 +1,7 @@
 //! Lines of a log on their way in: each is read and matched as an event would be.
 
+use std::borrow::Cow;
+
 use foldhash::HashMap;
 use postage_core::address::{Address, AddressHash};
 use postage_core::event::Kind;
@@ -36,8 +38,16 @@ impl GivenLine<'_> {
     }
 }
 
-type SentRow =
-    (WalletId, Moment, String, AddressHash, Option<SourceId>, Option<String>, Option<Moment>);
+type SentRow = (
+    WalletId,
+    Moment,
+    String,
+    AddressHash,
+    Option<SourceId>,
+    Option<String>,
+    Option<Moment>,
+    Option<String>,
+);
 
 fn id(row: &SentRow) -> MessageId {
     MessageId { wallet: row.0, reserved_at: row.1 }
@@ -134,10 +144,26 @@ fn find(source: SourceId, lines: &[GivenLine]) -> Vec<Match> {
     for row in rows.iter().filter(|row| row.4 == Some(source)) {
         sharing.entry(row.5.as_deref().unwrap_or_default()).or_default().push(row);
     }
+    // A campaign's messages can share one id, and trying each for each line would be quadratic.
+    let mut by_address: HashMap<(&str, Option<String>), Vec<&SentRow>> = HashMap::default();
+    for (id, rows) in sharing.iter().filter(|(_, rows)| rows.len() > 1) {
+        for row in rows {
+            let unless_erased = row.7.as_deref().map(|to| Address::parse(to).as_str().to_owned());
+            by_address.entry((id, unless_erased)).or_default().push(row);
+        }
+    }
     for (line, id, found) in &mut left {
-        let candidates = sharing.get(id).into_iter().flatten().map(|row| (*row, candidate(row)));
-        **found =
-            matching::choose(candidates, address(line).as_ref()).map_or(Match::None, Match::found);
+        let (address, all) = (address(line), sharing.get(id).map_or(&[][..], Vec::as_slice));
+        let likely = address.as_ref().filter(|_| all.len() > 1).map(|address| {
+            let forms = address.reserved_forms().map(Cow::into_owned).map(Some).chain([None]);
+            forms
+                .filter_map(|form| by_address.get(&(*id, form)))
+                .flatten()
+                .copied()
+                .collect::<Vec<_>>()
+        });
+        let candidates = likely.as_deref().unwrap_or(all).iter().map(|row| (*row, candidate(row)));
+        **found = matching::choose(candidates, address.as_ref()).map_or(Match::None, Match::found);
     }
     matches
 }

@@ -16,6 +16,7 @@ DECLARE
     status text := setup ->> 'status';
     settled jsonb := nullif(setup -> 'settled', 'null');
     fields jsonb;
+    old_status text;
     details jsonb[];
     settled_at timestamptz;
     missing text;
@@ -25,10 +26,19 @@ BEGIN
         RAISE EXCEPTION 'postage.receipt_trigger is not set up for this use'
             USING ERRCODE = 'PS003', HINT = 'Let postage.watch_payments create the triggers.';
     END IF;
-    fields := to_jsonb(NEW);
+    -- Only the named columns: any other may hold json that jsonb refuses, such as a gateway's raw answer.
+    EXECUTE (
+        SELECT format('SELECT to_jsonb(named.*), %s FROM (SELECT %s) named',
+                      CASE WHEN bool_or(attname = status) THEN format('to_jsonb(($2).%I) #>> %L', status, '{}') ELSE 'NULL' END,
+                      string_agg(format('($1).%I', attname), ', '))
+        FROM pg_attribute
+        WHERE attrelid = TG_RELID AND attnum > 0 AND attname IN (
+            SELECT setup ->> role
+            FROM unnest('{status,payment,amount,currency,recipient,settled_at,wallet,initiated_by}'::text[]) role))
+        INTO fields, old_status USING NEW, OLD;
     IF fields ? status AND (
         NOT coalesce(settled ? rtrim(fields ->> status), fields ->> status IS NOT NULL)
-        OR coalesce(settled ? rtrim(to_jsonb(OLD) ->> status), to_jsonb(OLD) ->> status IS NOT NULL))
+        OR coalesce(settled ? rtrim(old_status), old_status IS NOT NULL))
     THEN
         RETURN NULL;
     END IF;

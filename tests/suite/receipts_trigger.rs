@@ -93,6 +93,17 @@ fn no_data_fails_the_payment() {
 }
 
 #[test]
+fn a_column_that_jsonb_cannot_hold_costs_neither_the_payment_nor_its_receipt() {
+    let db = watched("'major'");
+    db.run(
+        r#"ALTER TABLE payments ADD answer json DEFAULT '{"name": "\u0000", "risk": 1e999999}';
+           INSERT INTO payments VALUES ('a', 'settled', 1, 'USD', 'a@example.com'), ('b', 'open', 2, 'USD', 'b@example.com');
+           UPDATE payments SET status = 'settled'"#,
+    );
+    assert_eq!(receipts(&db), "a|queued|1|USD\nb|queued|2|USD");
+}
+
+#[test]
 fn the_address_and_the_templates_data_can_come_from_a_view() {
     let db = Db::fresh();
     db.run(

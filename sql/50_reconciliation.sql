@@ -93,10 +93,12 @@ BEGIN
                 FROM %s
             ) p
             FULL JOIN (
-                SELECT payment COLLATE "C", amount, currency COLLATE "C", settled_at FROM postage.receipts
+                SELECT payment COLLATE "C", amount, currency COLLATE "C", settled_at, origin FROM postage.receipts
             ) r ON r.payment = p.payment
-            WHERE tstzrange($1, $2) @> coalesce(p.settled_at, r.settled_at) IS NOT FALSE
-               OR coalesce(p.payment, r.payment) IN (SELECT unnest($3))
+            -- A top-up's payment is in this ledger, and need not be in the user's.
+            WHERE (p.is_there OR r.origin <> 'top_up')
+              AND (tstzrange($1, $2) @> coalesce(p.settled_at, r.settled_at) IS NOT FALSE
+                   OR coalesce(p.payment, r.payment) IN (SELECT unnest($3)))
         ) pairs
         $compare$, payment_column, coalesce(quote_ident(amount_column), 'NULL'),
         coalesce(quote_ident(currency_column), 'NULL'), coalesce(quote_ident(settled_at_column), 'NULL'), payments)

@@ -12,7 +12,7 @@ SELECT f.id, f.sort, coalesce(c.state, 'open') AS state, s.name AS source, f.sub
            WHEN 'billed_not_charged' THEN 'Dismiss it as your own cost, or set the policy to charge on accepted.'
            WHEN 'unknown_here' THEN 'Import or mark_sent its message and reconcile again. If it is not ours, dismiss it.'
            WHEN 'missing_in_log' THEN 'A later log that has it clears it. Otherwise ask the provider, then dismiss it.'
-           WHEN 'unknown_status' THEN 'Check which column holds the status, and reconcile again.'
+           WHEN 'unknown_status' THEN 'Check which column holds the status and reconcile again, then dismiss it.'
            WHEN 'payment_without_receipt' THEN 'Call postage.record_payment() for it.'
            WHEN 'receipt_without_payment' THEN 'Find out why a receipt was recorded, then dismiss it.'
            WHEN 'other_amount' THEN 'Find out which amount is right and tell the payer, then dismiss it.'

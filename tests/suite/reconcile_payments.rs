@@ -56,6 +56,17 @@ fn each_sort_is_found_once_and_clears_when_it_is_put_right() {
 }
 
 #[test]
+fn a_top_ups_receipt_needs_no_row_and_is_compared_with_one_that_it_has() {
+    let db = Db::ready();
+    db.run(
+        "SELECT postage.top_up('acme', key, 5, receipt_to => 'a@example.com') FROM unnest('{a,b}'::text[]) key;
+         CREATE VIEW paid AS SELECT 'top_up/acme/b' AS payment, 6 AS amount, 'USD' AS currency;
+         SELECT postage.reconcile_payments('paid')",
+    );
+    assert_eq!(db.text(OPEN), "other_amount|top_up/acme/b|paid 6 USD; receipt for 5 USD");
+}
+
+#[test]
 fn columns_can_be_named_and_names_stay_names() {
     let db = books();
     db.run(r#"CREATE VIEW "odd; name" AS SELECT payment AS "i'd"" %s" FROM paid"#);

@@ -121,9 +121,9 @@ impl Account {
     pub fn verifier(&self) -> Verifier {
         let settings = Settings {
             keys: vec![Key { id: "current".into(), text: self.shown.as_str().into() }],
-            credentials: Vec::new(),
             public_url: self.signer.public_url.clone(),
             topic: self.signer.topic.clone(),
+            ..Settings::default()
         };
         Verifier::new(self.provider(), settings).expect("usable settings")
     }

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use postage_client::config::TlsFiles;
 use postage_signatures::Provider;
 use postage_tests::account::{Account, RSA_KEYS, Sample, TOPIC, serving};
+use postage_tests::cli::Postage;
 use postage_tests::http::Request;
 use postage_tests::pki::Authority;
 use postage_tests::{Db, Relay, in_parallel};
@@ -24,6 +25,7 @@ struct Rig {
     account: Account,
     db: Db,
     relay: Relay,
+    config: String,
     /// The targets that the stand-in was asked for.
     asked: Arc<Mutex<Vec<String>>>,
     _authority: Authority,
@@ -71,7 +73,14 @@ impl Rig {
              [sources.ses]\nprovider = \"ses\"\ntopic = \"{TOPIC}\"",
             authority.certificate()
         );
-        Self { account, relay: setup.start(), db, asked, _authority: authority }
+        Self {
+            account,
+            relay: setup.start(),
+            config: setup.config,
+            db,
+            asked,
+            _authority: authority,
+        }
     }
 
     fn asked(&self) -> Vec<String> {
@@ -106,6 +115,24 @@ fn the_certificate_is_fetched_once() {
     assert_eq!(settled_wallet(&rig.db), "99|0|99");
     assert_eq!(rig.relay.send(&Account::other(Provider::Ses).sign(&delivered())).status, 401);
     assert_eq!(rig.asked(), [CERTIFICATE]);
+}
+
+#[test]
+fn a_retired_certificate_spares_its_own_fetch_and_stops_no_other() {
+    let rig = Rig::new(HOST);
+    assert_eq!(rig.post(&delivered(), json!({})), 200);
+    let postage = Postage::new(&rig.db, "postage_auditor");
+    for (list, certificate, status, said, fetches) in [
+        ("retired_keys", 0, 0, "signed with key old", 1),
+        ("keys", 1, 1, "wrong_signature", 1),
+        ("retired_keys", 1, 0, "signed with key SimpleNotificationService-test.pem", 2),
+    ] {
+        postage.write("old.pem", &RSA_KEYS[certificate].certificate);
+        let keys = format!("{list} = [{{ id = \"old\", file = \"old.pem\" }}]");
+        postage.write("relay.toml", format!("{}\n{keys}", rig.config));
+        postage.expect("verify --config relay.toml", status, &[said]);
+        assert_eq!(rig.asked().len(), fetches, "{keys}");
+    }
 }
 
 #[test]

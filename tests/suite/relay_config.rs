@@ -49,6 +49,7 @@ fn a_source_that_cannot_work() {
             "public test key",
         ),
         ("ses", "topic = 'arn:aws:sns:example.com/:1:name'", "topic must look like"),
+        ("mailgun", "keys = [{ id = 'log:1', env = 'KEY' }]", "marks a log's line"),
         ("mailgun", "keys = [{ id = 'k', env = 'EMPTY' }]", "it is empty"),
         ("mailgun", "keys = [{ id = 'k', env = 'UNSET' }]", "UNSET is not set"),
         ("mailgun", "keys = [{ id = 'k', file = 'absent' }]", "cannot read"),

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, time::SystemTime};
 use anyhow::{Result, ensure};
 use postage_client::{
     Connection,
-    config::{Config, Keys},
+    config::{Config, Keys, LOG_KEY},
     operator::evidence::{LogSettlement, StoredRequest},
     sns::Sns,
 };
@@ -195,7 +195,7 @@ async fn judge_page(
 /// The body of a request that `settle_from_log` wrote.
 fn log_entry(request: &StoredRequest) -> Option<Value> {
     let is_ours =
-        request.key_id.as_ref()?.starts_with("log:") && request.provider == "standard_webhooks";
+        request.key_id.as_ref()?.starts_with(LOG_KEY) && request.provider == "standard_webhooks";
     is_ours.then(|| serde_json::from_slice(request.body.as_ref()?).ok())?
 }
 
@@ -220,7 +220,7 @@ async fn judge_one(
     if let Some(entry) = log_entry(request) {
         let settlement = entry["log"]["finding"].as_i64().and_then(|id| settlements.get(&id));
         let settlement = settlement.filter(|settlement| {
-            (&settlement.source, &format!("log:{}", settlement.run)) == (source, key_id)
+            (&settlement.source, &format!("{LOG_KEY}{}", settlement.run)) == (source, key_id)
                 && entry["data"]["reference"] == settlement.subject
                 && entry["log"]["sha256"].as_str() == settlement.sha256.as_deref()
         });

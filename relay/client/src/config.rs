@@ -94,6 +94,9 @@ pub enum Keys {
     AlsoRetired,
 }
 
+/// Starts the key id of a request that `settle_from_log` wrote.
+pub const LOG_KEY: &str = "log:";
+
 /// The most that `ingest` takes. A larger body would fail every request that is committed with it.
 const MAX_BODY_BYTES: usize = 64 << 20;
 
@@ -120,15 +123,14 @@ impl Config {
     pub fn verifier(&self, name: &str, keys: Keys) -> Result<Verifier> {
         let build = || {
             let source = self.sources.get(name).context("it is not in the config file")?;
-            let mut settings = Settings {
+            let retired = if keys == Keys::AlsoRetired { &source.retired_keys[..] } else { &[] };
+            let settings = Settings {
                 keys: self.read_keys(&source.keys)?,
+                retired_keys: self.read_keys(retired)?,
                 credentials: self.read_keys(&source.credentials)?,
                 public_url: source.public_url.as_deref().map(|url| hook_url(url, name)),
                 topic: source.topic.as_deref().map(str::parse).transpose()?,
             };
-            if keys == Keys::AlsoRetired {
-                settings.keys.extend(self.read_keys(&source.retired_keys)?);
-            }
             anyhow::Ok(Verifier::new(source.provider, settings)?)
         };
         build().with_context(|| format!("source {name:?}"))
@@ -137,6 +139,10 @@ impl Config {
     fn read_keys(&self, locations: &[KeyLocation]) -> Result<Vec<Key>> {
         let read = |KeyLocation { id, file, env }: &KeyLocation| {
             ensure!(!id.is_empty() && !id.contains(char::is_control), "{id:?} cannot be a key id");
+            ensure!(
+                !id.starts_with(LOG_KEY),
+                "a key id that starts with {LOG_KEY} marks a log's line"
+            );
             let text = secret::read(&self.directory, file.as_deref(), env.as_deref());
             Ok(Key { id: id.clone(), text: text.with_context(|| format!("key {id:?}"))? })
         };

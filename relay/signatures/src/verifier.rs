@@ -24,6 +24,8 @@ pub struct Request<'a> {
 pub struct Settings {
     /// Signing keys; or, for a provider that signs nothing, `user:password` or tokens.
     pub keys: Vec<Key>,
+    /// For stored evidence only. They verify as `keys` do, but pin no certificate.
+    pub retired_keys: Vec<Key>,
     /// Passwords or tokens that a request must present besides its signature.
     pub credentials: Vec<Key>,
     /// The URL that Twilio or Mandrill was given.
@@ -43,7 +45,9 @@ pub struct Verifier {
 
 impl Verifier {
     pub fn new(provider: Provider, settings: Settings) -> Result<Self, Invalid> {
-        let Settings { mut keys, mut credentials, public_url, topic } = settings;
+        let Settings { mut keys, retired_keys, mut credentials, public_url, topic } = settings;
+        let is_pinned = !keys.is_empty();
+        keys.extend(retired_keys);
         let mut ids = HashSet::new();
         if let Some(key) = keys.iter().chain(&credentials).find(|key| !ids.insert(&key.id)) {
             return Err(Invalid(format!("two keys have the id {:?}", key.id)));
@@ -82,7 +86,7 @@ impl Verifier {
             keys: load(scheme, keys)?,
             credentials: load(Scheme::Credentials, credentials)?,
             url: public_url.as_deref().map(PublicUrl::parse).transpose()?,
-            sns: topic.map(Sns::new),
+            sns: topic.map(|topic| Sns::new(topic, is_pinned)),
         })
     }
 

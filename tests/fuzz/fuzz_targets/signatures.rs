@@ -41,9 +41,9 @@ fn settings(provider: Provider, key: &str) -> Settings {
     let topic = "arn:aws:sns:eu-west-1:123456789012:mail-events";
     Settings {
         keys: vec![Key { id: "current".into(), text: key.into() }],
-        credentials: Vec::new(),
         public_url: signs_url.then(|| "https://hooks.example.com/hooks/source".into()),
         topic: (provider == Provider::Ses).then(|| topic.parse().expect("a topic")),
+        ..Settings::default()
     }
 }
 

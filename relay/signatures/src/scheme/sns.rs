@@ -99,13 +99,15 @@ impl Envelope {
 
 pub struct Sns {
     topic: Topic,
+    /// Only the given certificates count, and none is ever fetched.
+    is_pinned: bool,
     /// Keyed by file name, which is also the key id in the evidence.
     fetched: Mutex<Vec<Loaded>>,
 }
 
 impl Sns {
-    pub fn new(topic: Topic) -> Self {
-        Self { topic, fetched: Mutex::default() }
+    pub fn new(topic: Topic, is_pinned: bool) -> Self {
+        Self { topic, is_pinned, fetched: Mutex::default() }
     }
 
     pub fn add_certificate(&self, url: &str, pem: &str) -> Result<(), Invalid> {
@@ -117,8 +119,7 @@ impl Sns {
         Ok(())
     }
 
-    /// With pinned certificates, none is ever fetched.
-    pub fn verify(&self, pinned: &[Loaded], request: &Request) -> Result<String, Verdict> {
+    pub fn verify(&self, given: &[Loaded], request: &Request) -> Result<String, Verdict> {
         let envelope: Envelope = object(request.body)?;
         let padding = match &*envelope.signature_version {
             "1" => &RSA_SHA1,
@@ -131,7 +132,8 @@ impl Sns {
         }
         let text = envelope.signed_text();
         let signed_it = |key: &Material| key.verifies_rsa(padding, text.as_bytes(), &signature);
-        let key_id = if pinned.is_empty() {
+        let by_given = find_key(given, signed_it);
+        let key_id = if by_given.is_err() && !self.is_pinned {
             let url = &envelope.signing_cert_url;
             let name = self.topic.certificate_name(url).ok_or(Refusal::OtherTopic)?;
             let fetched = self.fetched.lock().expect("no holder panics");
@@ -140,7 +142,7 @@ impl Sns {
             };
             find_key(&fetched[at..=at], signed_it)?.to_owned()
         } else {
-            find_key(pinned, signed_it)?.to_owned()
+            by_given?.to_owned()
         };
         match (&*envelope.r#type, envelope.subscribe_url) {
             ("SubscriptionConfirmation", Some(url)) if url.starts_with(&self.topic.origin) => {

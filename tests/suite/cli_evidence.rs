@@ -183,6 +183,25 @@ fn each_providers_fixture_has_no_address_and_replays_with_one_effect() {
 }
 
 #[test]
+fn a_fixture_keeps_the_reference_in_a_url_and_nothing_else_of_it() {
+    let (db, sample) = (Db::fresh(), Sample::load(Provider::Telnyx, "delivered"));
+    db.run("SELECT postage.create_source('sms', 'telnyx')");
+    let body = String::from_utf8(sample.body).unwrap();
+    db.ingest(
+        "sms",
+        body.replace("https://", "https://me:hunter2@").replace("sms?", "sms?token=hunter3&"),
+    );
+    let payload = db.text("SELECT payload_sha256 FROM postage.inbox");
+    let reference = format!("postage_ref={}", sample.reference);
+    let fixture = Postage::new(&db, "postage_auditor").expect(
+        &format!("fixture {payload}"),
+        0,
+        &[&reference],
+    );
+    assert!(!fixture.contains("hunter") && !fixture.contains("example.org"), "{fixture}");
+}
+
+#[test]
 fn a_fixture_drops_every_value_that_the_parser_can_do_without() {
     let db = Db::ready();
     let events: Vec<_> = (0..300).map(|n| Kind::ALL[n % 9].of(&format!("order-{n:04}"))).collect();

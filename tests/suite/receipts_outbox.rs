@@ -235,6 +235,46 @@ fn a_hold_that_expired_or_was_cancelled_between_attempts_is_never_sent_on() {
 }
 
 #[test]
+fn only_a_message_that_surely_never_left_is_replaced_and_each_receipt_is_charged_once() {
+    let mut db = billing(Cluster::new(&["fsync = off"]).db().stocked());
+    db.set_clock("2031-01-01 00:00Z");
+    let payments = ["abandoned", "doubted", "unsent"];
+    payments.iter().for_each(|payment| db.run(record_sql(payment, BILLED)));
+    let [_, doubted, unsent] = payments.map(|payment| reference(&db, payment));
+    claim(&db, KEYED);
+    finish(&db, &doubted, 1, "unknown");
+    finish(&db, &unsent, 1, "retry");
+    db.set_clock("2031-01-01 00:01Z");
+    assert_eq!(claim(&db, KEYED), "doubted|2\nunsent|2");
+    // That the replay surely failed says nothing about the attempt before it.
+    finish(&db, &doubted, 2, "retry");
+    finish(&db, &unsent, 2, "retry");
+    db.set_clock("2031-01-06 00:00Z");
+    db.settle();
+    db.wait_for(claim_sql(KEYED), "unsent|1");
+    assert_eq!(
+        db.column("SELECT state FROM postage.receipts ORDER BY payment"),
+        ["uncertain", "uncertain", "sending"]
+    );
+    assert_eq!(db.count("postage.receipt_contents"), 4);
+
+    let delivered =
+        |payment| Delivered.of(&reference(&db, payment)).to(&format!("{payment}@example.com"));
+    db.report(&payments.map(delivered));
+    assert_eq!((db.steps(&unsent), db.wallet("acme")), ("hold, release".into(), "97|0|97".into()));
+    db.assert_sound();
+}
+
+#[test]
+fn after_a_restore_an_imported_payment_is_not_mailed_when_its_call_is_repeated() {
+    let db = Db::ready();
+    let copy = crate::restore::restored(&db, "custom", crate::restore::PG_RESTORE);
+    copy.run("SELECT postage.resume(); SELECT postage.import_payments('{ann}', '{19.9}', '{USD}', '{2031-01-01}')");
+    assert_eq!(copy.text(record_sql("ann", BILLED)), "sent_elsewhere|repeated");
+    assert_eq!(claim(&copy, ""), "");
+}
+
+#[test]
 fn an_event_ends_retries_and_its_row_is_cleared_away() {
     let db = Db::ready();
     db.run(record_sql("ann", ""));

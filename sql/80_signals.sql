@@ -75,13 +75,13 @@ COMMENT ON FUNCTION postage.set_threshold IS
 
 -- Functions, so that JIT and parallel workers can be turned off: either takes longer to start than
 -- these queries take to run.
-CREATE FUNCTION postage_private.read_metrics() RETURNS TABLE (name text, labels jsonb, value double precision)
+CREATE FUNCTION postage_private.read_metrics() RETURNS TABLE (name text, labels text, value double precision)
     LANGUAGE plpgsql STABLE SECURITY DEFINER SET jit = off SET max_parallel_workers_per_gather = 0 AS $$
 DECLARE
     part regclass;
 BEGIN
     FOR part IN SELECT postage_private.views_named('metrics_') LOOP
-        RETURN QUERY EXECUTE format('SELECT name::text, labels::jsonb, value::double precision FROM %s', part);
+        RETURN QUERY EXECUTE format('SELECT name::text, labels::text, value::double precision FROM %s', part);
     END LOOP;
 END $$;
 

@@ -248,7 +248,7 @@ BEGIN
             ('meaning', 'The alert that it belongs to, and what it limits.'),
             ('metrics.name', 'The figure''s name. The relay serves it with the prefix postage_.'),
             ('metrics.value', 'The figure.'),
-            ('labels', 'What the figure is about, as a JSON object.'),
+            ('labels', 'What the figure is about, as the text of a JSON object.'),
             ('alerts.name', 'The alert''s name, as in the runbook.'),
             ('alerts.subject', 'The source or wallet that it is about. NULL for the installation.'),
             ('alerts.detail', 'What was found, with its figures.'),

@@ -43,13 +43,6 @@ impl SqlError {
     pub fn said(&self) -> String {
         format!("{} {} {}", self.message, self.detail, self.hint)
     }
-
-    /// A serialization failure or a deadlock: the caller runs its transaction again.
-    pub fn is_retryable(&self) -> bool {
-        // Citus drops the SQLSTATE of an error that a worker raises during a many-row insert.
-        matches!(self.code.as_str(), "40001" | "40P01")
-            || self.message.starts_with("could not serialize")
-    }
 }
 
 /// One connection.

@@ -102,10 +102,6 @@ impl Relay {
         RelaySetup::new(db).start()
     }
 
-    pub fn config_path(&self) -> PathBuf {
-        self.dir.path().join("relay.toml")
-    }
-
     pub fn log_path(&self) -> PathBuf {
         self.dir.path().join("relay.log")
     }

@@ -14,7 +14,7 @@ use crate::scene;
 #[track_caller]
 pub fn figure(db: &Session, name: &str, labels: &str) -> f64 {
     db.one(format!(
-        "SELECT coalesce(sum(value), 0) FROM postage.metrics WHERE name = '{name}' AND labels @> '{{{labels}}}'"
+        "SELECT coalesce(sum(value), 0) FROM postage.metrics WHERE name = '{name}' AND labels::jsonb @> '{{{labels}}}'"
     ))
 }
 
@@ -210,6 +210,55 @@ fn receipts_and_findings_are_counted_and_alert() {
     );
     assert_eq!(figure(&db, "findings_open", ""), 1.0);
     assert_eq!(firing(&db, "reconciliation_gaps"), "NULL");
+}
+
+#[test]
+fn requests_that_cannot_be_taken_or_read_alert_and_clear() {
+    let mut db = with_clock();
+    let all = |db: &Db| {
+        ["requests_too_large", "requests_stuck", "unknown_event_types"].map(|name| firing(db, name))
+    };
+    assert_eq!(all(&db), [""; 3]);
+    db.run("SELECT postage.count_refusals('{resend}', '{too_large}', '{1}')");
+    db.ingest("sendgrid", "not JSON");
+    db.ingest("sendgrid", r#"[{"event": "teleported"}]"#);
+    db.settle();
+    assert_eq!(all(&db), ["resend", "sendgrid", "sendgrid"]);
+    db.run("SELECT postage.dismiss(ARRAY(SELECT id FROM postage.review_queue), 'not ours')");
+    db.set_clock("2031-03-03 08:10Z");
+    assert_eq!(all(&db), [""; 3]);
+}
+
+#[test]
+fn a_waiting_receipt_and_each_pause_in_sending_alert_and_clear() {
+    let db = Db::ready();
+    let all = || ["receipts_waiting", "sending_paused"].map(|name| firing(&db, name));
+    db.run(
+        "SELECT postage.record_payment('lost', 5, 'USD', NULL), postage.record_payment('p', 5, 'USD', 'a@example.com');
+         SELECT postage.finish_attempt(reference, attempt, 'over_quota') FROM postage.claim_receipts(source => 'resend');
+         SELECT postage.pause_sending('audit')",
+    );
+    assert_eq!(all(), ["NULL", "resend NULL"]);
+    db.run("SELECT postage.cancel_receipt('lost', 'no address'), postage.resume_sending()");
+    assert_eq!(all(), [""; 2]);
+}
+
+#[test]
+fn a_restored_copy_alerts_until_it_is_resumed() {
+    let db = Db::ready();
+    let copy = crate::restore::restored(&db, "custom", crate::restore::PG_RESTORE);
+    assert_eq!([firing(&db, "paused"), firing(&copy, "paused")], ["", "NULL"]);
+    copy.run("SELECT postage.resume()");
+    assert_eq!(firing(&copy, "paused"), "");
+}
+
+#[test]
+fn every_view_has_only_types_that_any_reporting_tool_reads() {
+    let types = "SELECT DISTINCT data_type FROM information_schema.columns WHERE table_schema = 'postage' ORDER BY 1";
+    assert_eq!(
+        Db::fresh().column(types).join(", "),
+        "bigint, boolean, bytea, date, double precision, integer, interval, numeric, text, timestamp with time zone"
+    );
 }
 
 #[test]

@@ -32,6 +32,11 @@ const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 
+/// One field of each row, as an array parameter.
+pub fn column<'a, R, T>(rows: &'a [R], field: impl Fn(&'a R) -> T) -> Vec<T> {
+    rows.iter().map(field).collect()
+}
+
 /// None of these quotes a body, an address or a password.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

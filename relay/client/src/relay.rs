@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use postage_signatures::{Kept, Provider};
 use tokio_postgres::types::Type;
 
-use crate::{Connection, Error};
+use crate::{Connection, Error, database::column};
 
 /// A verified request.
 pub struct Authentic<'a> {
@@ -47,9 +47,6 @@ impl Connection {
         &mut self,
         requests: &[Authentic<'_>],
     ) -> Result<Vec<Ingested>, Error> {
-        fn column<'a, T>(all: &[Authentic<'a>], field: fn(&Authentic<'a>) -> T) -> Vec<T> {
-            all.iter().map(field).collect()
-        }
         let row = self
             .call_one(
                 "SELECT postage.ingest_many($1, $2, $3, $4, $5, $6, $7)",
@@ -127,8 +124,8 @@ impl Connection {
     pub async fn metrics(&mut self) -> Result<Vec<Metric>, Error> {
         let sql = "
             SELECT name, value,
-                   ARRAY(SELECT key FROM jsonb_each_text(labels) WHERE value IS NOT NULL),
-                   ARRAY(SELECT value FROM jsonb_each_text(labels) WHERE value IS NOT NULL)
+                   ARRAY(SELECT key FROM jsonb_each_text(labels::jsonb) WHERE value IS NOT NULL),
+                   ARRAY(SELECT value FROM jsonb_each_text(labels::jsonb) WHERE value IS NOT NULL)
             FROM postage.metrics WHERE value IS NOT NULL ORDER BY name";
         let read = |row: &crate::Row| {
             let (keys, values): (Vec<String>, Vec<String>) = (row.try_get(2)?, row.try_get(3)?);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio_postgres::types::Type;
 
-use crate::{Connection, Error};
+use crate::{Connection, Error, database::column};
 
 /// How a sender asks for receipts.
 pub struct Terms {
@@ -95,9 +95,6 @@ impl Connection {
 
     /// Safe to repeat. Returns what became of each report, in order.
     pub async fn finish_attempts(&mut self, reports: &[Report]) -> Result<Vec<String>, Error> {
-        fn column<'a, T>(all: &'a [Report], field: fn(&'a Report) -> T) -> Vec<T> {
-            all.iter().map(field).collect()
-        }
         // Postgres takes no NUL in text, and one odd answer must not cost the others.
         let ids =
             column(reports, |report| Some(report.provider_message_id.as_ref()?.replace('\0', "")));

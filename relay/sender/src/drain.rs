@@ -10,7 +10,6 @@ use postage_client::{
     sender::{Claim, Outcome, Report, Terms},
     trouble::Trouble,
 };
-use postage_signatures::Provider;
 use tokio::{
     signal::unix::{SignalKind, signal},
     task::JoinSet,
@@ -131,8 +130,7 @@ async fn find_source(database: &mut Connection, name: &str) -> Result<Source> {
             let (provider, reference_field) = found.with_context(|| {
                 format!("the database has no source {name:?}: create it with postage.create_source")
             })?;
-            let provider = serde_json::from_value::<Provider>(provider.into())?;
-            return Ok(Source { provider, reference_field });
+            return Ok(Source { provider: provider.parse()?, reference_field });
         }
         sleep(POLL).await;
     }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use serde::Serialize;
 
 use super::record;
-use crate::{Connection, Error, Type};
+use crate::{Connection, Error, Type, database::column};
 
 pub struct LogLine {
     pub number: i64,
@@ -71,9 +71,6 @@ impl Connection {
         upload: Upload<'_>,
         lines: &[LogLine],
     ) -> Result<(), Error> {
-        fn column<'a, T>(lines: &'a [LogLine], field: fn(&'a LogLine) -> T) -> Vec<T> {
-            lines.iter().map(field).collect()
-        }
         let sql = "SELECT postage.add_log_lines($1, $2, $3, $4, $5, $6, $7, $8, $9,
                                                 ARRAY(SELECT unnest($10) * 0.000001))";
         let parameters: [crate::Parameter; 10] = [

@@ -10,8 +10,10 @@ use postage_core::moment::Moment;
 use postage_core::money::Amount;
 use postage_core::rules::{ChargeOn, ChargeState, Seen, State};
 
-use crate::error::Error;
+use crate::error::{self, Code, Error};
 use crate::installation::{self, Phase};
+use crate::pg::drops;
+use crate::pg::function::export;
 use crate::pg::session::{self, raise};
 use crate::pg::statement::is_own_write;
 use crate::pg::trigger::old_and_new;
@@ -19,7 +21,7 @@ use crate::pg::trigger::old_and_new;
 type Fired<'a> = Result<Option<PgHeapTuple<'a, AllocatedByPostgres>>, Infallible>;
 
 /// Lets through the extension's own statements, bar those named in its argument, and a restore.
-#[pg_trigger]
+#[pg_trigger(sql = false)]
 fn guard_table<'a>(trigger: &'a PgTrigger<'a>) -> Fired<'a> {
     let operation = trigger.op().expect("a trigger has an operation").to_string();
     let table = || trigger.table_name().expect("a trigger has a table");
@@ -42,7 +44,7 @@ fn guard_table<'a>(trigger: &'a PgTrigger<'a>) -> Fired<'a> {
 type Terms = (WalletId, Moment, Moment, Amount, AddressHash, Seen, ChargeOn, ChargeState);
 
 /// Keeps a message's terms as they were reserved, and its state on the rules.
-#[pg_trigger]
+#[pg_trigger(sql = false)]
 fn guard_message<'a>(trigger: &'a PgTrigger<'a>) -> Fired<'a> {
     let [(old_terms, old), (new_terms, new)] = old_and_new::<Terms>(trigger).map(
         |(wallet, reserved_at, expires_at, amount, recipient, seen, charge_on, charge)| {
@@ -61,4 +63,20 @@ fn guard_message<'a>(trigger: &'a PgTrigger<'a>) -> Fired<'a> {
         raise(&Error::guard(format!("no rule takes a message from {from} to {to}")));
     }
     Ok(None)
+}
+
+export! {
+    watch_drops();
+}
+
+/// For the event trigger `pg_postage_guard_drop`, which knows whether there is evidence to lose but
+/// not what its command will drop.
+fn watch_drops() -> error::Result<()> {
+    drops::before_extension_drop(|name| {
+        if name == c"pg_postage" && session::is_on(c"pg_postage.refuse_drop") {
+            raise(&Error::new(Code::Guard, "dropping pg_postage would destroy its ledger and evidence")
+                .hint("To upgrade, run ALTER EXTENSION pg_postage UPDATE. To destroy them, take a dump and SET pg_postage.allow_drop = on."));
+        }
+    });
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! The border with Postgres: values, statements, entry points and errors. The only `unsafe` code.
 #![allow(unsafe_code)]
 
+pub mod drops;
 pub mod function;
 pub mod lookup;
 pub mod session;

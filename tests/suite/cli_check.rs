@@ -52,7 +52,7 @@ fn a_database_that_would_refuse_webhooks_is_a_fault() {
     postage.expect(CHECK, 1, &["postage.resume()"]);
     db.run("UPDATE pg_extension SET extversion = '0.1.9' WHERE extname = 'pg_postage'");
     postage.expect(CHECK, 1, &["its SQL is 0.1.9", "ALTER EXTENSION"]);
-    db.run("DROP EXTENSION pg_postage CASCADE");
+    db.run("SET pg_postage.allow_drop = on; DROP EXTENSION pg_postage CASCADE");
     postage.expect(CHECK, 1, &["CREATE EXTENSION pg_postage"]);
 }
 

@@ -10,6 +10,7 @@ mod cli_evidence;
 mod cli_report;
 mod deadlocks;
 mod declarations;
+mod dropping;
 mod duplicates;
 mod durability;
 mod erasure;

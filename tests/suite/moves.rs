@@ -58,8 +58,11 @@ fn a_restore_under_a_running_relay_takes_no_request_until_it_can_keep_it() {
     output(
         db.cluster().client("pg_dump", db.name()).args(["--format=directory", "--file"]).arg(&dump),
     );
+    db.run("SET pg_postage.allow_drop = on");
     // Like anything that locks many tables, this may lose a deadlock with the relay's workers.
-    eventually("the extension is dropped", || db.try_run("DROP EXTENSION pg_postage").is_ok());
+    eventually("the extension is dropped", || {
+        db.try_run("DROP EXTENSION pg_postage CASCADE").is_ok()
+    });
 
     let (events, is_restored) = ([Delivered.of("held")], AtomicBool::new(false));
     scope(|scope| {

@@ -123,6 +123,6 @@ fn the_installers_default_privileges_give_nobody_more_than_their_role() {
     db.connect_as("postage_reporter").run("TABLE postage.wallets");
     db.run("CREATE TABLE later ()");
     db.connect_as("postage_reporter").run("TABLE later");
-    db.run("DROP EXTENSION pg_postage");
+    db.run("SET pg_postage.allow_drop = on; DROP EXTENSION pg_postage");
     assert_eq!(db.count("pg_default_acl"), 4);
 }

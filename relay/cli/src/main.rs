@@ -18,7 +18,14 @@ use clap::Parser;
 use postage_client::{Connection, Database, Error};
 
 const AFTER_HELP: &str = "\
-The database comes from DATABASE_URL. `postage <COMMAND> --help` has examples.
+The database comes from DATABASE_URL. `postage <COMMAND> --help` has more examples.
+
+Examples:
+  export DATABASE_URL='postgres://billing@db.example.com/app?sslmode=verify-full'
+  postage check --config relay.toml
+  postage reconcile --source mail --day yesterday activity.csv
+  postage report --month 2027-03 --output march.html
+  postage verify --config relay.toml --since 2027-01-01
 
 Exit status:
   0  done, and all is well

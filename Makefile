@@ -7,7 +7,7 @@ major = $(shell '$(PG_CONFIG)' --version | sed -E 's/[^0-9]*([0-9]+).*/\1/')
 libdir = $(DESTDIR)$(shell '$(PG_CONFIG)' --pkglibdir)
 extdir = $(DESTDIR)$(shell '$(PG_CONFIG)' --sharedir)/extension
 with_pg = PGRX_PG_CONFIG_PATH='$(shell '$(PG_CONFIG)' --bindir)/pg_config'
-features = $(if $(filter 15,$(major)),,--no-default-features --features pg_postage/pg$(major))
+features = --no-default-features --features pg_postage/pg$(major)
 
 # One profile and one set of features for every target, so that nothing compiles twice.
 flags = --release --workspace $(features)
@@ -15,7 +15,7 @@ release = $(CARGO_TARGET_DIR)/release
 version = $(shell sed -n "s/^default_version *= *'\(.*\)'/\1/p" extension/pg_postage.control)
 setup = PG_CONFIG='$(PG_CONFIG)' tests/setup.sh
 
-.PHONY: build install install-files demo run test test-citus torture bench lint help
+.PHONY: build install install-files package demo run test test-citus test-install keep-release torture bench lint help
 .NOTPARALLEL:
 
 build: ## the extension and the binaries, into target/release
@@ -29,9 +29,13 @@ install-files:
 	@test -f '$(release)/libpg_postage.so' || { echo 'Run `make build` first.' >&2; exit 1; }
 	install -d '$(libdir)' '$(extdir)'
 	install -m 755 '$(release)/libpg_postage.so' '$(libdir)/pg_postage.so'
-	install -m 644 extension/pg_postage.control '$(extdir)'
+	install -m 644 extension/pg_postage.control $(wildcard sql/upgrades/pg_postage--*--*.sql) '$(extdir)'
 	cat $(sort $(wildcard sql/[0-9]*.sql)) > '$(extdir)/pg_postage--$(version).sql'
 	chmod 644 '$(extdir)/pg_postage--$(version).sql'
+
+package: build ## a .deb and a tarball each of the extension and of the binaries, into target/package
+	@$(setup) dpkg
+	PG_CONFIG='$(PG_CONFIG)' CARGO_TARGET_DIR='$(CARGO_TARGET_DIR)' extension/package/pack.sh '$(version)' '$(major)'
 
 demo: ## signed webhooks settle a wallet on a private cluster
 run: ## a private cluster and the relay, kept running, with their data in .run
@@ -52,6 +56,14 @@ test-citus: ## the black-box tests on a coordinator and two workers, then a reba
 	    exit 1; }
 	$(with_pg) cargo build $(flags)
 	POSTAGE_TEST_CITUS=1 $(with_pg) cargo test $(flags) --test suite -- --include-ignored $(ONLY)
+
+test-install: package ## installs each way into a copy of Postgres and settles a hold; WAYS="deb tarball git pgrx" picks
+	@$(setup) server openssl curl
+	PG_CONFIG='$(PG_CONFIG)' CARGO_TARGET_DIR='$(CARGO_TARGET_DIR)' tests/install.sh '$(version)' '$(major)' $(or $(WAYS),deb tarball)
+
+keep-release: ## keeps this version's install script and a dump in tests/releases; FORCE=1 replaces them
+	POSTAGE_KEEP_RELEASE=$(if $(FORCE),replace,new) $(MAKE) test ONLY=release_scene::
+	$(MAKE) test ONLY=releases::
 
 torture: ## 1,000 faults under traffic, then an audit; SEED=n repeats a run, FAULTS=n sets its length
 	@$(setup) compiler server openssl smtp

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs what is missing of: compiler, server, node, openssl, faketime, smtp, pgbouncer, flake8, shellcheck, promtool.
+# Installs what is missing of: compiler, server, node, openssl, faketime, smtp, pgbouncer, curl, dpkg, shellcheck,
+# flake8, promtool.
 # Without apt it says what to install.
 set -euo pipefail
 cd "$(dirname "$0")"
@@ -94,6 +95,8 @@ for need in "$@"; do
     faketime) compgen -G '/usr/lib*/faketime' >/dev/null || compgen -G '/usr/lib/*/faketime' >/dev/null || missing+=(libfaketime) ;;
     smtp) /usr/bin/python3 -c 'import aiosmtpd' 2>/dev/null || missing+=(python3-aiosmtpd) ;;
     pgbouncer) have pgbouncer || have /usr/sbin/pgbouncer || missing+=(pgbouncer) ;;
+    curl) have curl || missing+=(curl) ;;
+    dpkg) ! have dpkg || have dpkg-shlibdeps || missing+=(dpkg-dev) ;;
     flake8) have flake8 || missing+=(flake8) ;;
     shellcheck) have shellcheck || missing+=(shellcheck) ;;
     promtool) have promtool || [[ -x .tools/promtool ]] || unpack_promtool ;;

@@ -29,3 +29,9 @@ mod wallets;
 mod worker;
 
 pgrx::pg_module_magic!();
+
+#[cfg(feature = "install-script")]
+#[allow(unsafe_code)] // in what `extension_sql_file` expands to
+mod install_script {
+    include!(concat!(env!("OUT_DIR"), "/install_script.rs"));
+}

@@ -1,6 +1,11 @@
 //! `make bench`: the product beside the stack that people build by hand (`tests/baseline`).
 
+mod growth;
+mod history;
+mod latency;
 mod load;
+mod outage;
+mod providers;
 mod receipts;
 mod reconcile;
 mod report;
@@ -23,10 +28,15 @@ const SECTIONS: &[Section] = &[
     ("single", webhooks::single),
     ("usual", webhooks::usual),
     ("variants", webhooks::variants),
+    ("latency", latency::section),
+    ("providers", providers::section),
+    ("history", history::section),
+    ("outage", outage::section),
     ("citus", webhooks::on_citus),
     ("reserve", reserve::section),
     ("reconcile", reconcile::section),
     ("views", views::section),
+    ("growth", growth::section),
     ("receipts", receipts::section),
 ];
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use postage_tests::Db;
 use postage_tests::cli::Postage;
+use postage_tests::process::megabytes;
 
 use crate::{Options, cluster, report};
 
@@ -102,13 +103,4 @@ fn reconcile(db: &Db, lines: usize, column: &str, round: u64) -> Measured {
     let found = db.text("SELECT sort, count(*) FROM postage.findings GROUP BY 1");
     assert_eq!(found, format!("delivered_not_charged|{}", lines.div_ceil(LOST)));
     Measured { seconds, command_megabytes, server_megabytes }
-}
-
-/// Zero for a process that has ended.
-fn megabytes(pid: &str, figure: &str) -> f64 {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    let kilobytes = status
-        .split_once(figure)
-        .and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok());
-    kilobytes.unwrap_or(0.0) / 1000.0
 }

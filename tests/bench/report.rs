@@ -18,6 +18,7 @@ pub fn row(
     second: impl IntoIterator<Item = f64>,
 ) {
     let (first, second) = (median(first), median(second));
-    let figure = |value: f64| format!("{value:.*}", usize::from(value < 100.0));
+    let figure =
+        |value: f64| format!("{value:.*}", usize::from(value < 100.0) + usize::from(value < 1.0));
     println!("  {label:42}{:>12}{:>12}{:>8.2}", figure(first), figure(second), first / second);
 }

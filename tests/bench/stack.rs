@@ -13,7 +13,7 @@ use postage_tests::signing::{Keys, random_bytes};
 use postage_tests::{Db, repository, webhook};
 
 use crate::cluster;
-use crate::workload::{OPENING_BALANCE, PRICE, Workload, key};
+use crate::workload::{OPENING_BALANCE, PRICE, Traffic, Workload, key};
 
 /// How many messages are reserved in one transaction while a run is set up.
 const SETUP_BATCH: usize = 3_000;
@@ -35,10 +35,25 @@ pub trait Stack {
 
     fn audit(&self) {}
 
-    fn wait_until_settled(&self) {
+    /// Reserves a stretch of messages, tidies up, and signs their events.
+    fn prepare(
+        &self,
+        workload: &Workload,
+        messages: Range<usize>,
+        references: &mut Vec<String>,
+        keys: &Keys,
+    ) -> Traffic {
+        self.reserve(workload, messages.clone(), references);
+        self.db().run("VACUUM ANALYZE");
+        self.db().run("CHECKPOINT");
+        workload.traffic(messages, references, keys)
+    }
+
+    fn until_settled(&self, mut meanwhile: impl FnMut()) {
         let poll =
             format!("SET LOCAL enable_seqscan = off; SET LOCAL jit = off; {}", Self::UNSETTLED);
         while !self.db().rows(&poll).is_empty() {
+            meanwhile();
             std::thread::sleep(std::time::Duration::from_millis(10));
         }
     }
@@ -104,6 +119,14 @@ impl Product {
         db.run(format!("SELECT postage.set_price('email', {PRICE})"));
         Self(db)
     }
+
+    pub fn into_db(self) -> Db {
+        self.0
+    }
+
+    pub fn relay(&self, keys: &Arc<Keys>) -> RelaySetup {
+        RelaySetup { keys: keys.clone(), ..RelaySetup::new(&self.0) }
+    }
 }
 
 impl Stack for Product {
@@ -142,7 +165,7 @@ impl Stack for Product {
     }
 
     fn serve(&self, keys: &Arc<Keys>) -> (SocketAddr, Box<dyn Any>) {
-        let relay = RelaySetup { keys: keys.clone(), ..RelaySetup::new(&self.0) }.start();
+        let relay = self.relay(keys).start();
         (relay.address, Box::new(relay))
     }
 

@@ -17,18 +17,8 @@ const SIGNALS: [(&str, &str); 2] =
 
 pub fn section(options: &Options) {
     let (messages, waiting) = (options.scaled(2_000_000), options.scaled(1_000_000));
-    let product = Product::new(WALLETS);
+    let product = with_history(messages);
     let db = product.db();
-    for (wallet, numbers) in stretches(messages).enumerate() {
-        db.run(format!(
-            "SELECT count(*)
-             FROM (SELECT array_agg('order-' || n) AS keys, array_agg(n || '@example.com') AS recipients FROM {numbers}) m,
-                  postage.reserve_many('{}', keys, 'email', recipients, refs => keys)",
-            wallet % WALLETS
-        ));
-        report_events(db, &numbers, "order-", "{processed,delivered}");
-    }
-    assert_eq!(db.count("postage.messages WHERE charge_state = 'captured'"), messages as i64);
     let lookups = [
         ("one wallet", "SELECT * FROM postage.wallets WHERE wallet = '0'"),
         ("one message's evidence", "SELECT postage.evidence('order-1')"),
@@ -63,6 +53,30 @@ pub fn section(options: &Options) {
         &format!("and {waiting} parked events, and as many requests in the backlog"),
         &SIGNALS,
     );
+}
+
+/// So many messages, all delivered and settled.
+pub fn with_history(messages: usize) -> Product {
+    let product = Product::new(WALLETS);
+    let db = product.db();
+    campaigns(db, messages, "email", "order-", |numbers| {
+        report_events(db, numbers, "order-", "{processed,delivered}");
+    });
+    assert_eq!(db.count("postage.messages WHERE charge_state = 'captured'"), messages as i64);
+    product
+}
+
+/// Reserves messages a stretch at a time, and gives `then` the numbers of each stretch.
+pub fn campaigns(db: &Db, messages: usize, channel: &str, prefix: &str, then: impl Fn(&str)) {
+    for (wallet, numbers) in stretches(messages).enumerate() {
+        db.run(format!(
+            "SELECT count(*)
+             FROM (SELECT array_agg('{prefix}' || n) AS keys, array_agg(n || '@example.com') AS recipients FROM {numbers}) m,
+                  postage.reserve_many('{}', keys, '{channel}', recipients, refs => keys)",
+            wallet % WALLETS
+        ));
+        then(&numbers);
+    }
 }
 
 /// `FROM` items that together give `n` from 1 to `total`.

@@ -168,6 +168,7 @@ pub struct Sample {
     pub body: Vec<u8>,
     /// Of its first event; empty when it has none.
     pub reference: String,
+    pub provider_message_id: String,
     pub recipient: String,
 }
 
@@ -189,19 +190,23 @@ impl Sample {
             query: text(&entry["query"]),
             body: entry["file"].as_str().map(read).unwrap_or_default(),
             reference: text(&entry["events"][0]["reference"]),
+            provider_message_id: text(&entry["events"][0]["provider_message_id"]),
             recipient: text(&entry["events"][0]["recipient"]),
         })
     }
 
+    /// The recipient as a sender writes it.
+    pub fn address(&self) -> String {
+        let lacks_plus = !self.recipient.contains(['@', '+']);
+        format!("{}{}", if lacks_plus { "+" } else { "" }, self.recipient)
+    }
+
     /// Holds `amount` for the message that the sample is about.
     pub fn reserve(&self, db: &Session, wallet: &str, amount: &str) {
-        let Self { reference, recipient, .. } = self;
-        let (channel, plus) = match recipient.contains('@') {
-            true => ("email", ""),
-            false => ("sms", if recipient.starts_with('+') { "" } else { "+" }),
-        };
+        let (reference, address) = (&self.reference, self.address());
+        let channel = if address.contains('@') { "email" } else { "sms" };
         db.run(format!(
-            "SELECT postage.reserve('{wallet}', '{reference}', '{channel}', '{plus}{recipient}', \
+            "SELECT postage.reserve('{wallet}', '{reference}', '{channel}', '{address}', \
              amount => {amount}, reference => '{reference}')"
         ));
     }

@@ -75,6 +75,15 @@ pub fn output(command: &mut Command) -> String {
     out.trim_end().to_owned()
 }
 
+/// A figure of a process's memory, such as `RssAnon:`. Zero once it has ended.
+pub fn megabytes(pid: &str, figure: &str) -> f64 {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+    let kilobytes = status
+        .split_once(figure)
+        .and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok());
+    kilobytes.unwrap_or(0.0) / 1000.0
+}
+
 /// Sends a signal (`KILL`, `STOP`, `TERM`, ...) and says whether the process was there to take it.
 pub fn signal(pid: u32, name: &str) -> bool {
     let kill = Command::new("sh").args(["-c", &format!("kill -{name} {pid}")]).output();

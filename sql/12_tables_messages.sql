@@ -22,8 +22,7 @@ CREATE TABLE postage_private.messages (
     PRIMARY KEY (wallet_id, reserved_at)
 ) WITH (fillfactor = 50);
 CREATE UNIQUE INDEX each_reference_once ON postage_private.messages (reference);
-CREATE UNIQUE INDEX each_message_key_once ON postage_private.messages (wallet_id, idempotency_key)
-    WHERE idempotency_key IS NOT NULL;
+CREATE UNIQUE INDEX each_message_key_once ON postage_private.messages (wallet_id, idempotency_key);
 
 -- On Citus, where an index covers one shard, this keeps references unique and finds their wallets.
 -- It is empty on one server, and left out of dumps.

@@ -21,7 +21,7 @@ SELECT o.payment, o.reference, o.queued_at, o.due_at, o.attempts,
        END AS state,
        o.state = 'sending' AND o.due_at <= statement_timestamp() AS is_abandoned
 FROM postage_private.outbox o
-LEFT JOIN postage_private.messages m ON m.reference = o.reference
+LEFT JOIN postage_private.messages m ON m.reference = o.reference AND m.idempotency_key IS NULL
 WHERE o.state <> 'releasing';
 
 CREATE VIEW postage.outbox AS
@@ -53,7 +53,7 @@ FROM (
     SELECT payment, 'waiting', NULL, NULL, NULL, NULL, recorded_at, 'trigger', NULL, recorded_by, NULL, problem
     FROM postage_private.unreadable_payments
 ) r
-LEFT JOIN postage_private.messages m ON m.reference = r.reference;
+LEFT JOIN postage_private.messages m ON m.reference = r.reference AND m.idempotency_key IS NULL;
 COMMENT ON VIEW postage.receipts IS
     'One row per payment. The state is that of sending; the status is what the provider has reported on its latest message.';
 
@@ -99,7 +99,7 @@ SELECT s.payment, s.reference, m.provider_message_id, postage_private.word('kind
        postage_private.word('status', e.status) AS status, max(r.arrivals) AS arrivals,
        encode(int8send(e.fingerprint_head) || e.fingerprint_tail, 'hex') AS fingerprint, e.recorded_at
 FROM postage_private.sends s
-JOIN postage_private.messages m ON m.reference = s.reference
+JOIN postage_private.messages m ON m.reference = s.reference AND m.idempotency_key IS NULL
 JOIN postage_private.events e USING (wallet_id, reserved_at)
 -- A subquery, which Postgres flattens and Citus can join across shards.
 LEFT JOIN (SELECT payload_sha256, source_id, received_at, key_id, arrivals FROM postage_private.requests) r

@@ -13,14 +13,13 @@ use postage_core::wallet::{Posting, Step};
 use crate::error::{Code, Error, Result, first_difference};
 use crate::input;
 use crate::ledger::Ledger;
-use crate::pg::lookup::lookup;
 use crate::pg::session;
 use crate::pg::statement::statement;
-use crate::pg::value::column;
+use crate::pg::table::Table;
 use crate::prices::Prices;
-use crate::settle::{self, Summary};
+use crate::settle::{self, MESSAGES, Summary};
 use crate::wallets::{self, Wallet};
-use crate::{cluster, rechecks};
+use crate::{cluster, provider_ids, rechecks};
 
 /// A message that a caller asks for.
 pub struct Order<'a> {
@@ -169,55 +168,37 @@ impl<'a> Holds<'a> {
                 MessageId { wallet: self.wallet, reserved_at: *reserved_at },
             ))
         });
-        settle::sending::add_provider_ids(sent.collect());
+        provider_ids::add(sent.collect());
     }
 
     fn insert(&self) {
         let (rows, Policy { charge_on, hold_for }) = (&self.rows, self.policy);
-        if cluster::is_distributed() && !rows.is_empty() {
-            let (times, references) =
-                (column(rows, |row| row.0), column(rows, |row| &row.2.reference));
-            statement!(message_references, insert).run((self.wallet, times, references));
+        if cluster::is_distributed() {
+            Table(c"message_references").insert(rows, |(reserved_at, _, terms)| {
+                (self.wallet, reserved_at, &terms.reference)
+            });
         }
-        match &rows[..] {
-            [] => 0,
-            [(reserved_at, order, terms)] => statement!(messages, insert_one).run((
+        MESSAGES.insert(rows, |(reserved_at, order, terms)| {
+            (
                 self.wallet,
-                self.channel,
-                charge_on,
-                *reserved_at,
+                reserved_at,
                 *reserved_at + hold_for,
                 terms.amount,
                 terms.recipient,
                 terms.state.seen,
+                charge_on,
                 terms.state.charge,
                 terms.units,
                 terms.funding,
+                order.sent.map(|(source, _)| source),
+                None::<Moment>,
                 &terms.reference,
                 order.key,
-                order.recipient,
-                order.sent.map(|sent| sent.0),
-                order.sent.map(|sent| sent.1),
-            )),
-            _ => statement!(messages, insert).run((
-                self.wallet,
                 self.channel,
-                charge_on,
-                column(rows, |row| row.0),
-                column(rows, |row| row.0 + hold_for),
-                column(rows, |row| row.2.amount),
-                column(rows, |row| row.2.recipient),
-                column(rows, |row| row.2.state.seen),
-                column(rows, |row| row.2.state.charge),
-                column(rows, |row| row.2.units),
-                column(rows, |row| row.2.funding),
-                column(rows, |row| &row.2.reference),
-                column(rows, |row| row.1.key),
-                column(rows, |row| row.1.recipient),
-                column(rows, |row| row.1.sent.map(|sent| sent.0)),
-                column(rows, |row| row.1.sent.map(|sent| sent.1)),
-            )),
-        };
+                order.recipient,
+                order.sent.map(|(_, id)| id),
+            )
+        });
     }
 }
 
@@ -243,10 +224,12 @@ type Stored = (
 
 fn reserved_before(wallet: WalletId, keys: Vec<&str>) -> HashMap<String, Terms> {
     // Nearly every key is, so a single call asks in the quickest way first.
-    let is_new =
-        |key| lookup::<(), _>(c"messages", c"each_message_key_once", (wallet, key)).is_empty();
+    let is_new = |key| {
+        let found = MESSAGES.lookup::<()>(c"each_message_key_once", (wallet, key));
+        found.is_some_and(|rows| rows.is_empty())
+    };
     let rows: Vec<Stored> = match keys[..] {
-        [key] if !cluster::is_distributed() && is_new(key) => Vec::new(),
+        [key] if is_new(key) => Vec::new(),
         _ => statement!(messages, with_keys).rows((wallet, keys)),
     };
     let terms = |(
@@ -279,7 +262,7 @@ pub fn reserve(
     let valid = || orders.iter().flatten();
     // The policy is read before the lock, which a busy wallet's other callers wait for.
     let mut holds = Holds::new(WalletId::of(wallet), channel);
-    let (wallet, mut ledger) = Wallet::peek(holds.wallet, wallet)?;
+    let (wallet, mut ledger) = Wallet::lock(wallet)?;
     let before = reserved_before(wallet.id, valid().filter_map(|order| order.key).collect());
     let mut taken: HashSet<String> =
         settle::existing(valid().filter_map(|order| order.reference).collect());
@@ -309,10 +292,7 @@ pub fn reserve(
             holds.rows[holds.rows.len() - 1].2.summary("reserved")
         }));
     }
-    if !ledger.try_save() {
-        // Only a transaction's first look at a wallet is a peek, so this happens once at most.
-        return reserve(&wallet.name, channel, orders);
-    }
+    ledger.save();
     holds.save();
     Ok(results)
 }

@@ -16,6 +16,7 @@ mod installation;
 mod ledger;
 mod pg;
 mod prices;
+mod provider_ids;
 mod quarantine;
 mod receipts;
 mod rechecks;

@@ -3,8 +3,8 @@
 
 pub mod drops;
 pub mod function;
-pub mod lookup;
 pub mod session;
 pub mod statement;
+pub mod table;
 pub mod trigger;
 pub mod value;

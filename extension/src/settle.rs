@@ -17,7 +17,10 @@ use crate::cluster;
 use crate::error::Error;
 use crate::ledger::{Ledger, Note, Transfer};
 use crate::pg::statement::statement;
+use crate::pg::table::Table;
 use crate::pg::value::{RowAddress, column};
+
+pub const MESSAGES: Table = Table(c"messages");
 
 /// A message as a call returns it.
 pub struct Summary {
@@ -244,35 +247,29 @@ impl<'a> Settlement<'a> {
 
     pub fn save(self) {
         let changed: Vec<&Message> = self.messages.iter().filter(|m| m.state != m.stored).collect();
-        for changed in cluster::by_wallet(&changed, |message| message.id.wallet) {
-            let updated = statement!(messages, save_state).run((
-                column(changed, |message| message.address),
-                changed[0].id.wallet,
-                column(changed, |message| message.state.seen),
-                column(changed, |message| message.state.charge),
-            ));
-            assert_eq!(updated, changed.len() as u64, "a locked message stays where it is");
-        }
-        let rows = &self.events;
-        if !rows.is_empty() {
-            statement!(events, insert).run((
+        MESSAGES.update(&[c"seen", c"charge_state"], &changed, |message| {
+            (message.id.wallet, message.address, (message.state.seen, message.state.charge))
+        });
+        Table(c"events").insert(&self.events, |row| {
+            let (report, event) = (row.report, &row.report.event);
+            (
+                row.message.wallet,
+                row.message.reserved_at,
+                ids::head(&event.fingerprint.0),
+                row.recorded_at,
+                report.received_at,
+                event.occurred_at.map(Moment::from),
+                report.position,
                 self.lane,
-                column(rows, |row| row.message.wallet),
-                column(rows, |row| row.message.reserved_at),
-                column(rows, |row| ids::head(&row.report.event.fingerprint.0)),
-                column(rows, |row| row.recorded_at),
-                column(rows, |row| row.report.received_at),
-                column(rows, |row| row.report.event.occurred_at.map(Moment::from)),
-                column(rows, |row| row.report.position),
-                column(rows, |row| row.report.source),
-                column(rows, |row| row.report.event.kind),
-                column(rows, |row| row.verdict),
-                column(rows, |row| row.status),
-                column(rows, |row| &row.report.event.fingerprint.0[8..]),
-                column(rows, |row| &row.report.payload_sha256),
-                column(rows, |row| &row.report.event.provider_type),
-            ));
-        }
+                report.source,
+                event.kind,
+                row.verdict,
+                row.status,
+                &event.fingerprint.0[8..],
+                &report.payload_sha256,
+                &event.provider_type,
+            )
+        });
         self.ledger.save();
     }
 }

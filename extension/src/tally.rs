@@ -7,7 +7,7 @@ use postage_core::moment::{Moment, Span};
 
 use crate::pg::session;
 use crate::pg::statement::statement;
-use crate::pg::value::column;
+use crate::pg::table::Table;
 
 /// On average, by chance, so that it also holds for connections that make one call each.
 const SAVES_PER_MERGE: u16 = 1024;
@@ -60,12 +60,10 @@ impl<'a> Tally<'a> {
     pub fn save(self) {
         let rows: Vec<_> = self.0.into_iter().collect();
         if !rows.is_empty() {
-            statement!(tallies, add).run((
-                column(&rows, |(key, _)| key.0),
-                column(&rows, |(key, _)| key.1.name()),
-                column(&rows, |(key, _)| key.2),
-                column(&rows, |(_, count)| *count),
-            ));
+            let now = session::clock();
+            Table(c"tallies").insert(&rows, |((source, figure, label), count)| {
+                (now, count, source, figure.name(), label)
+            });
             // Keeps the table short, and so the alerts quick, just when `maintain` is not running.
             let is_due = u16::from_ne_bytes(session::random()) % SAVES_PER_MERGE == 0;
             if is_due && session::is_read_committed() {

@@ -6,11 +6,11 @@ use postage_core::ids::WalletId;
 use postage_core::moment::{Moment, Span};
 use postage_core::money::{Amount, Money};
 use postage_core::rules::{ChargeOn, Policy};
-use postage_core::wallet::{Lane, Posting, Totals, WalletState};
+use postage_core::wallet::{Posting, Totals, WalletState};
 
 use crate::cache::Cache;
 use crate::error::{Code, Error, Result, quoted};
-use crate::ledger::Ledger;
+use crate::ledger::{self, Ledger};
 use crate::pg::statement::statement;
 
 #[derive(Clone)]
@@ -27,19 +27,13 @@ pub struct Wallet {
 
 impl Wallet {
     pub fn find(name: &str) -> Result<Self> {
-        Self::terms(name).map(Self::with_settled)
+        Self::terms(name).map(|wallet| Self { settled: ledger::settled(wallet.id), ..wallet })
     }
 
     /// Takes the applications' lane first, so that what is read next cannot change before commit.
     pub fn lock(name: &str) -> Result<(Self, Ledger)> {
         let id = WalletId::of(name);
-        let ledger = Ledger::lock(Lane::Applications, [id]);
-        Ok((Self::terms_for(id, name, &ledger)?.with_settled(), ledger))
-    }
-
-    /// As [`Self::lock`], for a caller who starts again should [`Ledger::try_save`] fail.
-    pub fn peek(id: WalletId, name: &str) -> Result<(Self, Ledger)> {
-        let Some((ledger, settled)) = Ledger::peek(id) else { return Self::lock(name) };
+        let (ledger, settled) = Ledger::lock_wallet(id);
         Ok((Self { settled, ..Self::terms_for(id, name, &ledger)? }, ledger))
     }
 
@@ -59,12 +53,6 @@ impl Wallet {
             .filter(|row: &(String, _, _, _, _)| row.0 == name)
             .ok_or_else(|| unknown(name))?;
         Ok(Self { id, name, currency, floor, low_balance, state, settled: Totals::default() })
-    }
-
-    fn with_settled(self) -> Self {
-        let lanes = statement!(lanes, settled).rows((self.id,));
-        let add = |sum, (balance, held)| sum + Totals { balance, held };
-        Self { settled: lanes.into_iter().fold(Totals::default(), add), ..self }
     }
 
     pub fn totals(&self, ledger: &Ledger) -> Totals {

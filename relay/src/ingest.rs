@@ -2,7 +2,10 @@
 
 use std::{
     collections::VecDeque,
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{
+        Arc, Mutex, MutexGuard,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
@@ -38,6 +41,8 @@ pub struct Ingest {
     /// One queue for each source that has requests waiting. They take turns.
     queues: Mutex<VecDeque<VecDeque<Waiting>>>,
     arrived: Notify,
+    /// Connections that have nothing to store.
+    idle: AtomicUsize,
     /// Wakes a worker.
     pub stored: Notify,
 }
@@ -67,7 +72,9 @@ impl Ingest {
         loop {
             let group = self.take_group();
             if group.is_empty() {
+                self.idle.fetch_add(1, Relaxed);
                 self.arrived.notified().await;
+                self.idle.fetch_sub(1, Relaxed);
                 continue;
             }
             let requests: Vec<_> = group.iter().map(|waiting| waiting.request.borrowed()).collect();
@@ -87,6 +94,10 @@ impl Ingest {
                 !queue.is_empty()
             });
         }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.idle.load(Relaxed) == CONNECTIONS
     }
 
     fn take_group(&self) -> Vec<Waiting> {

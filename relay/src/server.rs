@@ -110,7 +110,7 @@ pub async fn serve(path: &Path) -> Result<()> {
         tokio::spawn(quarantine::run(relay, suspects, connect("quarantine", patience)));
     for number in 0..config.workers {
         let connection = connect("process", worker::TIMEOUT);
-        tokio::spawn(worker::process(connection, &relay.ingest.stored, number > 0));
+        tokio::spawn(worker::process(connection, &relay.ingest, number > 0));
     }
     if config.workers > 0 {
         tokio::spawn(worker::maintain(connect("maintain", worker::TIMEOUT)));

@@ -8,12 +8,13 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout},
 };
 
-use crate::trouble::Trouble;
+use crate::{ingest::Ingest, trouble::Trouble};
 
 /// These calls hold up no request, so this only has to notice a server that is gone.
 pub const TIMEOUT: Duration = Duration::from_secs(120);
 
-const MAX_EVENTS: i32 = 10_000;
+/// Two workers collide on the messages at the edges of their batches, so long batches waste less.
+const MAX_EVENTS: i32 = 25_000;
 
 /// From one batch's start to the next. A batch has a fixed cost, so under load they should grow.
 const BATCH_INTERVAL: Duration = Duration::from_millis(40);
@@ -26,7 +27,7 @@ const MAINTAIN_INTERVAL: Duration = Duration::from_secs(2);
 
 /// The first worker does all that it can keep up with. The others are spares, which join in only
 /// while batches outlast their interval: split between workers, small batches would cost more.
-pub async fn process(mut connection: Connection, stored: &Notify, is_spare: bool) {
+pub async fn process(mut connection: Connection, ingest: &Ingest, is_spare: bool) {
     static BEHIND: Notify = Notify::const_new();
     let mut trouble = Trouble::default();
     let mut max_events = MAX_EVENTS;
@@ -41,7 +42,8 @@ pub async fn process(mut connection: Connection, stored: &Notify, is_spare: bool
             Err(Error::Unreachable(_) | Error::Incompatible(_)) => max_events,
         };
         let is_behind = matches!(result, Ok(true)) && started.elapsed() >= BATCH_INTERVAL;
-        if is_behind {
+        // While providers wait for answers, a spare keeps to its timer and leaves them the processor.
+        if is_behind && ingest.is_idle() {
             BEHIND.notify_waiters();
         }
         match trouble.note("process", result) {
@@ -49,7 +51,7 @@ pub async fn process(mut connection: Connection, stored: &Notify, is_spare: bool
             _ if is_spare && !is_behind => drop(timeout(SPARE_INTERVAL, BEHIND.notified()).await),
             Some(true) if max_events < MAX_EVENTS => continue,
             Some(true) => {}
-            Some(false) => drop(timeout(IDLE_INTERVAL, stored.notified()).await),
+            Some(false) => drop(timeout(IDLE_INTERVAL, ingest.stored.notified()).await),
             None => sleep(RETRY_INTERVAL).await,
         }
         if started.elapsed() < BATCH_INTERVAL {

@@ -1,7 +1,3 @@
--- name: add
-INSERT INTO postage_private.lanes (wallet_id, lane, stamp, terms_at, balance, held, link)
-SELECT unnest($1), $2, unnest($3), unnest($3), unnest($4), unnest($5), unnest($6);
-
 -- name: lock
 SELECT wallet_id, ctid, balance, held, stamp, terms_at, link FROM postage_private.lanes
 WHERE wallet_id = ANY ($1) AND lane = 0
@@ -36,27 +32,6 @@ WHERE wallet_id = ANY ($1) AND lane = $2;
 
 -- name: settled
 SELECT balance, held FROM postage_private.lanes WHERE wallet_id = $1 AND lane > 0;
-
--- name: save_unchanged
-UPDATE postage_private.lanes SET balance = $3, held = $4, stamp = $5, link = $7
-WHERE ctid = $1 AND stamp = $8 AND terms_at = $6 AND wallet_id + 0 = $2
-RETURNING ctid;
-
--- name: save_one
-UPDATE postage_private.lanes SET balance = $3, held = $4, stamp = $5, terms_at = $6, link = $7
-WHERE ctid = $1
-RETURNING wallet_id, ctid;
-
--- name: save_one (citus)
-UPDATE postage_private.lanes SET balance = $3, held = $4, stamp = $5, terms_at = $6, link = $7
-WHERE ctid = $1 AND wallet_id = $2
-RETURNING wallet_id, ctid;
-
--- name: save
-UPDATE postage_private.lanes l SET balance = u.balance, held = u.held, stamp = u.stamp, link = u.link
-FROM (SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5)) u (address, balance, held, stamp, link)
-WHERE l.ctid = u.address
-RETURNING l.wallet_id, l.ctid;
 
 -- name: behind (scan)
 SELECT wallet_id FROM postage_private.lanes WHERE lane = 0 AND stamp < $1;

@@ -1,16 +1,6 @@
 -- name: by_reference
-SELECT wallet_id, reserved_at, reference, recipient_hash, source_id, provider_message_id, sent_at, recipient
-FROM postage_private.messages
+SELECT reference, wallet_id, reserved_at, coalesce(sent_at, reserved_at), recipient_hash FROM postage_private.messages
 WHERE reference = ANY ($1);
-
--- name: by_id
-SELECT m.*
-FROM (SELECT unnest($1), unnest($2)) wanted (wallet_id, reserved_at), LATERAL (
-    SELECT wallet_id, reserved_at, reference, recipient_hash, source_id, provider_message_id, sent_at, recipient
-    FROM postage_private.messages
-    WHERE wallet_id = wanted.wallet_id AND reserved_at = wanted.reserved_at
-    ORDER BY wallet_id  -- keeps this a lookup per row
-) m;
 
 -- name: add
 INSERT INTO postage_private.log_batches AS b (source_id, upload, first_line, digest, matched, readable, first_sent, last_sent,

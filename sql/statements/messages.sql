@@ -1,16 +1,3 @@
--- name: insert_one
-INSERT INTO postage_private.messages (wallet_id, channel, charge_on, reserved_at, expires_at, amount, recipient_hash, seen,
-                                      charge_state, units, funding, reference, idempotency_key, recipient, source_id,
-                                      provider_message_id)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16);
-
--- name: insert
-INSERT INTO postage_private.messages (wallet_id, channel, charge_on, reserved_at, expires_at, amount, recipient_hash, seen,
-                                      charge_state, units, funding, reference, idempotency_key, recipient, source_id,
-                                      provider_message_id)
-SELECT $1, $2, $3, unnest($4), unnest($5), unnest($6), unnest($7), unnest($8), unnest($9), unnest($10), unnest($11),
-       unnest($12), unnest($13), unnest($14), unnest($15), unnest($16);
-
 -- name: with_keys
 -- The range and the order leave the planner only the right index, however small the table was.
 SELECT m.*
@@ -67,23 +54,3 @@ FROM postage_private.messages
 WHERE wallet_id = $1 AND reserved_at = ANY ($2)
 ORDER BY reserved_at
 FOR NO KEY UPDATE;
-
--- name: save_state
-UPDATE postage_private.messages m SET seen = u.seen, charge_state = u.charge_state
-FROM (SELECT unnest($1), unnest($3), unnest($4)) u (address, seen, charge_state)
-WHERE m.ctid = u.address;
-
--- name: save_state (citus)
-UPDATE postage_private.messages m SET seen = u.seen, charge_state = u.charge_state
-FROM (SELECT unnest($1), unnest($3), unnest($4)) u (address, seen, charge_state)
-WHERE m.ctid = u.address AND m.wallet_id = $2;
-
--- name: save_sent
-UPDATE postage_private.messages m SET seen = u.seen, provider_message_id = u.id, source_id = $5, sent_at = $6
-FROM (SELECT unnest($1), unnest($3), unnest($4)) u (address, seen, id)
-WHERE m.ctid = u.address;
-
--- name: save_sent (citus)
-UPDATE postage_private.messages m SET seen = u.seen, provider_message_id = u.id, source_id = $5, sent_at = $6
-FROM (SELECT unnest($1), unnest($3), unnest($4)) u (address, seen, id)
-WHERE m.ctid = u.address AND m.wallet_id = $2;

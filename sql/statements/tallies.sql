@@ -1,7 +1,3 @@
--- name: add
-INSERT INTO postage_private.tallies (counted_at, source_id, figure, label, count)
-SELECT statement_timestamp(), unnest($1), unnest($2), unnest($3), unnest($4);
-
 -- name: merge (scan)
 WITH taken AS (
     DELETE FROM postage_private.tallies

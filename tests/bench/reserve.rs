@@ -1,10 +1,11 @@
 //! Holding money: single calls, campaigns, and a call for each row of a table.
 
 use std::sync::Barrier;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use postage_tests::model::Money;
-use postage_tests::{Db, in_parallel, webhook};
+use postage_tests::{Db, Session, in_parallel, webhook};
+use postgres::Statement;
 use postgres::types::Type;
 
 use crate::stack::{Baseline, Product, Stack};
@@ -12,6 +13,7 @@ use crate::workload::{OPENING_BALANCE, PRICE, key};
 use crate::{Options, report};
 
 const CONNECTIONS: usize = 8;
+const SLICE: usize = 4_000;
 
 pub fn section(options: &Options) {
     let (calls, campaign) = (options.scaled(40_000), options.scaled(100_000));
@@ -49,56 +51,73 @@ pub fn section(options: &Options) {
 }
 
 /// The product's rate and the baseline's, with the references that the product chose.
+///
+/// Both mostly wait for the disk, whose speed drifts, so they take turns in short slices.
 fn single_calls(wallets: usize, calls: usize) -> (f64, f64) {
-    let (product_rate, references) = {
-        let product = Product::new(wallets);
-        let sql = format!(
-            "SELECT (postage.reserve($1::text, $2, 'email', $3, {PRICE}, reference => $4)).reference"
-        );
-        let measured = call_concurrently(product.db(), &sql, wallets, &vec![None; calls]);
-        product.check(&totals(wallets, calls));
-        measured
-    };
-    let baseline = Baseline::new(wallets, "tuned");
-    let sql = format!("SELECT peer.reserve($1, $2, $4, $3, {PRICE})::text");
-    let (baseline_rate, _) = call_concurrently(baseline.db(), &sql, wallets, &references);
+    let (product, baseline) = (Product::new(wallets), Baseline::new(wallets, "tuned"));
+    let ours = format!(
+        "SELECT (postage.reserve($1::text, $2, 'email', $3, {PRICE}, reference => $4)).reference"
+    );
+    let theirs = format!("SELECT peer.reserve($1, $2, $4, $3, {PRICE})::text");
+    let callers = [Callers::new(product.db(), &ours), Callers::new(baseline.db(), &theirs)];
+    let mut elapsed = [Duration::ZERO; 2];
+    for first in (0..calls).step_by(SLICE) {
+        let mut references = vec![None; SLICE.min(calls - first)];
+        for (callers, elapsed) in callers.iter().zip(&mut elapsed) {
+            let taken;
+            (taken, references) = callers.call(wallets, first, &references);
+            *elapsed += taken;
+        }
+    }
+    product.check(&totals(wallets, calls));
     baseline.check(&totals(wallets, calls));
-    (product_rate, baseline_rate)
+    elapsed.map(|elapsed| calls as f64 / elapsed.as_secs_f64()).into()
 }
 
-/// Runs `sql` (wallet, key, recipient, reference) once a message, each in its own transaction.
-/// Returns calls per second, and what each call gave.
-fn call_concurrently(
-    db: &Db,
-    sql: &str,
-    wallets: usize,
-    references: &[Option<String>],
-) -> (f64, Vec<Option<String>>) {
-    let ready = Barrier::new(CONNECTIONS);
-    let mut done = in_parallel(CONNECTIONS, |connection| {
-        let session = db.connect();
-        let mut client = session.client();
-        let statement = client
-            .prepare_typed(sql, &[Type::INT4, Type::TEXT, Type::TEXT, Type::TEXT])
-            .expect("a statement");
-        let mine: Vec<_> = (connection..references.len())
-            .step_by(CONNECTIONS)
-            .map(|n| ((n % wallets) as i32, key(n), webhook::address(&key(n)), &references[n]))
-            .collect();
-        ready.wait();
-        let start = Instant::now();
-        let results: Vec<Option<String>> = mine
-            .iter()
-            .map(|(wallet, key, to, reference)| {
-                client.query_one(&statement, &[wallet, key, to, reference])
-            })
-            .map(|row| row.expect("a reservation").get(0))
-            .collect();
-        (start.elapsed(), results.into_iter())
-    });
-    let elapsed = done.iter().map(|(elapsed, _)| *elapsed).max().expect("a connection");
-    let results = (0..references.len()).map(|n| done[n % CONNECTIONS].1.next().flatten()).collect();
-    (references.len() as f64 / elapsed.as_secs_f64(), results)
+/// Connections that have prepared a statement of wallet, key, recipient and reference.
+struct Callers(Vec<(Session, Statement)>);
+
+impl Callers {
+    fn new(db: &Db, sql: &str) -> Self {
+        let connect = |_| {
+            let session = db.connect();
+            let types = [Type::INT4, Type::TEXT, Type::TEXT, Type::TEXT];
+            let statement = session.client().prepare_typed(sql, &types).expect("a statement");
+            (session, statement)
+        };
+        Self((0..CONNECTIONS).map(connect).collect())
+    }
+
+    /// Calls once a message, each in its own transaction. Returns the time, and what each call gave.
+    fn call(
+        &self,
+        wallets: usize,
+        first: usize,
+        references: &[Option<String>],
+    ) -> (Duration, Vec<Option<String>>) {
+        let ready = Barrier::new(CONNECTIONS);
+        let mut done = in_parallel(CONNECTIONS, |connection| {
+            let (session, statement) = &self.0[connection];
+            let mut client = session.client();
+            let mine: Vec<_> = ((first..).zip(references).skip(connection).step_by(CONNECTIONS))
+                .map(|(n, reference)| {
+                    ((n % wallets) as i32, key(n), webhook::address(&key(n)), reference)
+                })
+                .collect();
+            ready.wait();
+            let start = Instant::now();
+            let results: Vec<Option<String>> = mine
+                .iter()
+                .map(|(wallet, key, to, reference)| {
+                    client.query_one(statement, &[wallet, key, to, reference])
+                })
+                .map(|row| row.expect("a reservation").get(0))
+                .collect();
+            (start.elapsed(), results.into_iter())
+        });
+        let elapsed = done.iter().map(|(elapsed, _)| *elapsed).max().expect("a connection");
+        (elapsed, (0..references.len()).map(|n| done[n % CONNECTIONS].1.next().flatten()).collect())
+    }
 }
 
 /// Messages per second for one statement that reserves every row of the table `campaign`.

@@ -142,3 +142,37 @@ fn audit_finds_what_got_around_the_guards() {
         db.run("ROLLBACK");
     }
 }
+
+#[test]
+fn a_trigger_of_the_dbas_own_sees_every_row() {
+    let db = Db::single().stocked();
+    db.run(
+        "CREATE TABLE public.seen (what text);
+         CREATE FUNCTION public.note() RETURNS trigger LANGUAGE plpgsql
+             AS 'BEGIN INSERT INTO public.seen VALUES (TG_OP || '' '' || TG_TABLE_NAME); RETURN NULL; END'",
+    );
+    for table in ["messages", "events", "transfers", "lanes"] {
+        db.run(format!(
+            "CREATE TRIGGER note AFTER INSERT OR UPDATE ON postage_private.{table} FOR EACH ROW EXECUTE FUNCTION public.note()"
+        ));
+    }
+    db.reserve("acme", "a", "1");
+    db.reserve("acme", "b", "2");
+    db.report(&[Delivered.of("a"), Delivered.of("b")]);
+    assert_eq!(
+        db.column("SELECT what || ' ' || count(*) FROM public.seen WHERE what !~ 'lanes' GROUP BY what ORDER BY what"),
+        ["INSERT events 2", "INSERT messages 2", "INSERT transfers 2", "UPDATE messages 2"]
+    );
+    assert_eq!(db.count("public.seen WHERE what = 'UPDATE lanes'"), 2);
+    assert_eq!(db.wallet("acme"), "97|0|97");
+    db.assert_sound();
+}
+
+#[test]
+fn a_read_only_transaction_reserves_nothing() {
+    let db = Db::ready();
+    db.run("BEGIN READ ONLY");
+    assert_eq!(db.error(postage_tests::db::reserve_sql("acme", "m", "1")).code, "25006");
+    db.run("ROLLBACK");
+    assert_eq!(db.count("postage.messages"), 0);
+}

@@ -106,6 +106,27 @@ fn the_address_chooses_among_messages_that_share_an_id() {
 }
 
 #[test]
+fn a_locked_message_holds_up_no_other_that_shares_its_id() {
+    let db = Db::ready();
+    for reference in ["a", "b"] {
+        db.reserve("acme", reference, "1");
+        mark_sent(&db, reference, "shared");
+    }
+    let application = db.connect();
+    application.run("BEGIN; SELECT postage.mark_sent('a', 'sendgrid', 'shared')");
+    db.report(
+        &["a", "b"].map(|m| Delivered.of(m).without_reference().with_provider_id(Some("shared"))),
+    );
+    assert_eq!(["a", "b"].map(|m| db.state(m)), ["sent|held", "delivered|captured"]);
+    application.run("COMMIT");
+    postage_tests::eventually("the other one is settled", || {
+        db.settle();
+        db.state("a") == "delivered|captured"
+    });
+    db.assert_sound();
+}
+
+#[test]
 fn an_early_event_for_a_shared_id_waits_for_its_own_recipient() {
     let db = Db::ready();
     db.reserve("acme", "first", "1");

@@ -1,5 +1,7 @@
 //! Which message an event is about, among those that its reference or provider id found.
 
+use std::collections::HashMap;
+
 use crate::address::{Address, AddressHash};
 use crate::vocabulary::vocabulary;
 
@@ -41,20 +43,37 @@ impl Candidate<'_> {
     }
 }
 
-/// Chooses among the messages that share an event's provider id.
-///
-/// An event for another recipient is parked rather than vetoed, because one send to several people
-/// has one id, and that person's message may not be marked as sent yet.
-pub fn choose<'a, T>(
-    candidates: impl Iterator<Item = (T, Candidate<'a>)>,
-    reported: Option<&Address>,
-) -> Result<T, Unmatched> {
-    let mut any = false;
-    let mut fitting = candidates.inspect(|_| any = true).filter(|(_, c)| c.fits(reported));
-    match (fitting.next(), fitting.next()) {
-        (Some((chosen, _)), None) => Ok(chosen),
-        (Some(_), Some(_)) => Err(Unmatched::AmbiguousMessage),
-        _ if any => Err(Unmatched::OtherRecipient),
-        _ => Err(Unmatched::UnknownMessage),
+/// The messages that share a provider id. A campaign's can be many, so they are found by address.
+pub struct Siblings<'a, T>(HashMap<Option<String>, Vec<(T, Candidate<'a>)>>);
+
+impl<T> Default for Siblings<'_, T> {
+    fn default() -> Self {
+        Self(HashMap::new())
+    }
+}
+
+impl<'a, T: Copy> Siblings<'a, T> {
+    /// `address` is the recipient as it was reserved, unless it has been erased.
+    pub fn add(&mut self, message: T, candidate: Candidate<'a>, address: Option<&str>) {
+        let address = address.map(|address| Address::parse(address).as_str().to_owned());
+        self.0.entry(address).or_default().push((message, candidate));
+    }
+
+    /// An event for another recipient is parked rather than vetoed, because one send to several
+    /// people has one id, and that person's message may not be marked as sent yet.
+    pub fn choose(&self, reported: Option<&Address>) -> Result<T, Unmatched> {
+        let likely: Vec<_> = match reported {
+            Some(address) => {
+                let forms = address.reserved_forms().map(|form| Some(form.into_owned()));
+                forms.chain([None]).filter_map(|form| self.0.get(&form)).collect()
+            }
+            None => self.0.values().take(2).collect(),
+        };
+        let mut fitting = likely.into_iter().flatten().filter(|(_, one)| one.fits(reported));
+        match (fitting.next(), fitting.next()) {
+            (Some((chosen, _)), None) => Ok(*chosen),
+            (Some(_), Some(_)) => Err(Unmatched::AmbiguousMessage),
+            _ => Err(Unmatched::OtherRecipient),
+        }
     }
 }

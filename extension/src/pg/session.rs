@@ -126,12 +126,14 @@ pub fn settings_changed() {
     }
 }
 
-/// Waits behind the other transactions that gave this number, first come, first served.
-pub fn join_queue(number: i64) {
-    let (object, part) = (Oid::from((number >> 32) as u32), number as u16);
-    unsafe {
-        pg_sys::LockDatabaseObject(WATCHED.get(), object, part, pg_sys::ExclusiveLock as i32)
-    };
+/// Runs `work` after those who gave this number earlier have run theirs.
+pub fn in_turn<T>(number: i64, work: impl FnOnce() -> T) -> T {
+    let (class, object, part) = (WATCHED.get(), Oid::from((number >> 32) as u32), number as u16);
+    let exclusive = pg_sys::ExclusiveLock as i32;
+    unsafe { pg_sys::LockDatabaseObject(class, object, part, exclusive) };
+    let result = work();
+    unsafe { pg_sys::UnlockDatabaseObject(class, object, part, exclusive) };
+    result
 }
 
 pub fn subtransaction() -> u32 {

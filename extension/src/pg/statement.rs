@@ -1,11 +1,11 @@
 //! The named statements of `sql/statements/`, planned once per connection and run through SPI.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{CString, c_char};
 use std::ptr::null_mut;
 
+use foldhash::HashMap;
 use pgrx::pg_sys::{self, Oid};
-
 use postage_core::moment::Moment;
 
 use super::session::{self, raise};
@@ -87,6 +87,18 @@ impl Statement {
         Self { file, name, plans: [const { Cell::new(None) }; 2] }
     }
 
+    /// A statement that is put together from names in the source. It is kept like the others.
+    pub(super) fn composed(sql: String) -> &'static Self {
+        thread_local! {
+            static KEPT: RefCell<HashMap<String, &'static Statement>> = RefCell::default();
+        }
+        KEPT.with_borrow_mut(|kept| {
+            *kept.entry(sql).or_insert_with_key(|sql| {
+                Box::leak(Box::new(Self::new(format!("-- name: write\n{sql}").leak(), "write")))
+            })
+        })
+    }
+
     /// Runs it and returns the number of rows that it wrote or read.
     pub fn run<P: ToRow>(&self, parameters: P) -> u64 {
         self.execute(P::TYPES, &|| parameters.to_row(), &[], &mut |_| ())
@@ -112,7 +124,7 @@ impl Statement {
         self.first(parameters).unwrap_or_else(|| panic!("{} returned no row", self.name))
     }
 
-    fn execute(
+    pub(super) fn execute(
         &self,
         types: &[Oid],
         parameters: &dyn Fn() -> Datums,
@@ -206,13 +218,13 @@ impl Statement {
 /// A kept plan may be made while the tables are empty and must still be right when they are large,
 /// so unless a statement is marked `(scan)` the planner is left with index lookups alone. Setting
 /// the variables directly costs nothing, where a function's SET clauses cost microseconds a call.
-struct Mode {
+pub(super) struct Mode {
     was_writing: bool,
     planner: [(*mut bool, bool); 6],
 }
 
 impl Mode {
-    unsafe fn enter(by_key: bool) -> Self {
+    pub(super) unsafe fn enter(by_key: bool) -> Self {
         let planner = [
             (&raw mut pg_sys::jit_enabled, false),
             (&raw mut pg_sys::enable_seqscan, !by_key),

@@ -318,7 +318,7 @@ impl<T: ToSql> ToSql for Vec<T> {
     }
 }
 
-fn array(element: Oid, mut items: Datums) -> Datum {
+pub(super) fn array(element: Oid, mut items: Datums) -> Datum {
     let (length, by_value, align) = layout(element);
     let mut count = i32::try_from(items.values.len()).expect("batches are bounded");
     let (values, nulls) = (items.values.as_mut_ptr(), items.nulls.as_mut_ptr());
@@ -369,6 +369,14 @@ pub struct Datums {
 impl Datums {
     pub fn of_width(width: usize) -> Self {
         std::iter::repeat_n(None, width).collect()
+    }
+
+    pub(super) fn get(&self, at: usize) -> Option<Datum> {
+        (!self.nulls[at]).then_some(self.values[at])
+    }
+
+    pub(super) fn with(self, last: &impl ToSql) -> Self {
+        (0..self.values.len()).map(|at| self.get(at)).chain([last.to_sql()]).collect()
     }
 }
 

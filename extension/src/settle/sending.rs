@@ -1,18 +1,17 @@
 //! What a sender says about its messages: sent, or cancelled.
 
 use foldhash::HashMap;
-use postage_core::ids::{Alias, MessageId};
+use postage_core::ids::Alias;
 use postage_core::rules::Fact;
 use postage_core::wallet::{Cause, Lane};
 
-use super::{Message, Settlement, Summary, unknown_reference};
+use super::{MESSAGES, Message, Settlement, Summary, unknown_reference};
 use crate::error::{Code, Error, Result, quoted};
 use crate::input;
 use crate::pg::session;
-use crate::pg::statement::statement;
 use crate::pg::value::column;
+use crate::provider_ids;
 use crate::sources::Source;
-use crate::{cluster, rechecks};
 
 /// Locks the messages, and tells for each reference where its message is among them.
 fn locate(references: &[Option<&str>]) -> (Vec<Message>, Vec<Result<usize>>) {
@@ -31,11 +30,11 @@ fn locate(references: &[Option<&str>]) -> (Vec<Message>, Vec<Result<usize>>) {
 pub fn mark_sent(
     source: &Source,
     references: &[Option<&str>],
-    provider_ids: &[Option<&str>],
+    ids: &[Option<&str>],
 ) -> Vec<Result<Summary>> {
     let (mut messages, places) = locate(references);
     let mut marked = Vec::new();
-    let results = places.into_iter().zip(provider_ids).map(|(at, id)| {
+    let results = places.into_iter().zip(ids).map(|(at, id)| {
         let (at, id) = (at?, id.map(|id| source.provider.canonical_message_id(id)));
         let (message, id) = (&mut messages[at], input::name("provider_message_id", id)?);
         match &message.sent {
@@ -54,17 +53,13 @@ pub fn mark_sent(
     });
     let results = results.collect();
     marked.sort_unstable();
-    for marked in cluster::by_wallet(&marked, |(at, _)| messages[*at].id.wallet) {
-        statement!(messages, save_sent).run((
-            column(marked, |(at, _)| messages[*at].address),
-            messages[marked[0].0].id.wallet,
-            column(marked, |(at, _)| messages[*at].state.seen),
-            column(marked, |(_, id)| *id),
-            source.id,
-            session::clock(),
-        ));
-    }
-    add_provider_ids(column(&marked, |(at, id)| {
+    let (columns, now) =
+        ([c"seen", c"source_id", c"provider_message_id", c"sent_at"], session::clock());
+    MESSAGES.update(&columns, &marked, |(at, id)| {
+        let message = &messages[*at];
+        (message.id.wallet, message.address, (message.state.seen, source.id, id, now))
+    });
+    provider_ids::add(column(&marked, |(at, id)| {
         (Alias::provider_id(source.id, id), messages[*at].id)
     }));
     results
@@ -80,20 +75,6 @@ pub fn mark_sent_without_ids(references: Vec<&str>) {
     settlement.messages = super::lock(references);
     (0..settlement.messages.len()).for_each(|at| settlement.apply(at, Fact::Sent, Cause::Call));
     settlement.save();
-}
-
-pub fn add_provider_ids(mut rows: Vec<(Alias, MessageId)>) {
-    if rows.is_empty() {
-        return;
-    }
-    rows.sort_unstable();
-    let aliases = column(&rows, |row| row.0);
-    statement!(provider_ids, insert).run((
-        &aliases,
-        column(&rows, |row| row.1.wallet),
-        column(&rows, |row| row.1.reserved_at),
-    ));
-    rechecks::add_aliases(&aliases);
 }
 
 pub fn cancel(references: &[Option<&str>]) -> Vec<Result<Summary>> {

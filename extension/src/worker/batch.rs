@@ -15,6 +15,7 @@ use super::{Job, Outcome};
 use crate::backlog::{self, Claimed, Key, Progress};
 use crate::pg::session;
 use crate::pg::statement::statement;
+use crate::pg::table::Table;
 use crate::pg::value::{Bytes, column};
 use crate::settle::{self, Message, Report, Settlement};
 use crate::sources;
@@ -266,15 +267,9 @@ impl<'a> Batch<'a> {
     }
 
     fn save_counts(self) {
-        let repeats = &self.repeats;
-        if !repeats.is_empty() {
-            statement!(events, add_repeats).run((
-                column(repeats, |report| report.received_at),
-                column(repeats, |report| report.source),
-                column(repeats, |report| &report.event.fingerprint.0),
-                column(repeats, |report| &report.payload_sha256),
-            ));
-        }
+        Table(c"repeats").insert(&self.repeats, |report| {
+            (report.received_at, report.source, &report.event.fingerprint.0, &report.payload_sha256)
+        });
         self.tally.save();
     }
 }

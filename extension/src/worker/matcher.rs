@@ -3,11 +3,11 @@
 use foldhash::{HashMap, HashSet};
 use postage_core::address::Address;
 use postage_core::event::Kind;
-use postage_core::ids::{Alias, MessageId, WalletId};
-use postage_core::matching::{self, Unmatched};
-use postage_core::moment::Moment;
+use postage_core::ids::MessageId;
+use postage_core::matching::Unmatched;
 
-use crate::pg::statement::statement;
+use crate::pg::value::column;
+use crate::provider_ids::{self, Named};
 use crate::settle::{self, Message, Report};
 
 #[derive(Clone, Copy)]
@@ -53,7 +53,8 @@ pub fn find(reports: &[&Report]) -> (Vec<Message>, Vec<Match>) {
         } else if reference.is_some_and(|reference| busy.contains(reference)) {
             Match::Busy
         } else if let Some(id) = &report.event.provider_message_id {
-            by_provider_id.push((matches.len(), Alias::provider_id(report.source, id)));
+            let recipient = report.event.recipient.as_deref();
+            by_provider_id.push((matches.len(), Named { source: report.source, id, recipient }));
             Match::None(Unmatched::UnknownMessage)
         } else if reference.is_some() {
             Match::None(Unmatched::UnknownMessage)
@@ -62,7 +63,7 @@ pub fn find(reports: &[&Report]) -> (Vec<Message>, Vec<Match>) {
         });
     }
     if !by_provider_id.is_empty() {
-        find_by_provider_id(reports, &by_provider_id, &mut messages, &mut matches);
+        find_by_provider_id(by_provider_id, &mut messages, &mut matches);
     }
     for (report, found) in reports.iter().zip(&mut matches) {
         if report.event.kind == Kind::Ignored && matches!(found, Match::None(_)) {
@@ -73,40 +74,50 @@ pub fn find(reports: &[&Report]) -> (Vec<Message>, Vec<Match>) {
 }
 
 fn find_by_provider_id(
-    reports: &[&Report],
-    wanted: &[(usize, Alias)],
+    wanted: Vec<(usize, Named)>,
     messages: &mut Vec<Message>,
     matches: &mut [Match],
 ) {
-    let aliases: Vec<Alias> = wanted.iter().map(|(_, alias)| *alias).collect();
-    let rows: Vec<(Alias, WalletId, Moment)> = statement!(provider_ids, find).rows((aliases,));
-    let mut sharing: HashMap<Alias, Vec<MessageId>> = HashMap::default();
-    for (alias, wallet, reserved_at) in rows {
-        sharing.entry(alias).or_default().push(MessageId { wallet, reserved_at });
+    let aliases = column(&wanted, |(_, named)| named.alias());
+    let found = provider_ids::find(aliases.clone());
+    // An id of one message needs no choice, and is checked once that message is locked.
+    let (mut chosen, mut shared) = (Vec::new(), Vec::new());
+    for (wanted, alias) in wanted.into_iter().zip(aliases) {
+        match found.get(&alias).map(Vec::as_slice) {
+            Some([only]) => chosen.push((wanted, *only)),
+            Some(_) => shared.push(wanted),
+            None => {}
+        }
     }
+    if !shared.is_empty() {
+        let siblings = found.into_values().filter(|ids| ids.len() > 1).flatten().collect();
+        let choices = provider_ids::choose(siblings, &column(&shared, |(_, named)| *named));
+        for (wanted, choice) in shared.into_iter().zip(choices) {
+            match choice {
+                Ok(sent) => chosen.push((wanted, sent.id)),
+                Err(reason) => matches[wanted.0] = Match::None(reason),
+            }
+        }
+    }
+
     let locked: HashSet<MessageId> = messages.iter().map(|message| message.id).collect();
     let mut ids: Vec<MessageId> =
-        sharing.values().flatten().copied().filter(|id| !locked.contains(id)).collect();
+        chosen.iter().map(|(_, id)| *id).filter(|id| !locked.contains(id)).collect();
     ids.sort_unstable();
     ids.dedup();
     messages.extend(settle::try_lock_ids(&ids));
     let by_id: HashMap<MessageId, usize> =
         messages.iter().enumerate().map(|(at, message)| (message.id, at)).collect();
-
-    for (position, alias) in wanted {
-        let (report, Some(ids)) = (reports[*position], sharing.get(alias)) else { continue };
-        let Some(places) = ids.iter().map(|id| by_id.get(id).copied()).collect::<Option<Vec<_>>>()
-        else {
-            matches[*position] = Match::Busy;
-            continue;
-        };
-        let named = report.event.provider_message_id.as_ref().map(|id| (report.source, id));
-        let candidates = (places.into_iter())
-            .filter(|at| messages[*at].sent.as_ref().map(|(source, id)| (*source, id)) == named)
-            .map(|at| (at, messages[at].candidate()));
-        matches[*position] = match matching::choose(candidates, address(report).as_ref()) {
-            Ok(at) => Match::Found { at, is_recipient: true },
-            Err(reason) => Match::None(reason),
-        };
+    for ((position, named), id) in chosen {
+        matches[position] = by_id.get(&id).map_or(Match::Busy, |&at| {
+            let sent = messages[at].sent.as_ref().map(|(source, id)| (*source, id.as_str()));
+            if sent != Some((named.source, named.id)) {
+                Match::None(Unmatched::UnknownMessage)
+            } else if messages[at].candidate().fits(named.recipient.map(Address::parse).as_ref()) {
+                Match::Found { at, is_recipient: true }
+            } else {
+                Match::None(Unmatched::OtherRecipient)
+            }
+        });
     }
 }

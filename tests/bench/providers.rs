@@ -69,7 +69,8 @@ fn about(sample: &Sample, numbers: &[usize]) -> Sample {
         }
         None => renumbered(body, numbers[0]),
     };
-    Sample { id: format!("event-{}", numbers[0]), body: body.into_bytes(), ..sample.clone() }
+    let (id, query) = (format!("event-{}", numbers[0]), renumbered(&sample.query, numbers[0]));
+    Sample { id, query, body: body.into_bytes(), ..sample.clone() }
 }
 
 fn rate(account: &Account, sample: &Sample, requests: &[Request], messages: usize) -> f64 {

@@ -1,6 +1,10 @@
 //! Not even a superuser at a prompt writes to the storage by hand, and `audit()` finds what a
 //! determined one did with the guards off.
 
+use postage_tests::Db;
+use postage_tests::Kind::Delivered;
+use postage_tests::db::reserve_sql;
+
 use crate::scene::{self, filled};
 
 #[test]
@@ -172,7 +176,7 @@ fn a_trigger_of_the_dbas_own_sees_every_row() {
 fn a_read_only_transaction_reserves_nothing() {
     let db = Db::ready();
     db.run("BEGIN READ ONLY");
-    assert_eq!(db.error(postage_tests::db::reserve_sql("acme", "m", "1")).code, "25006");
+    assert_eq!(db.error(reserve_sql("acme", "m", "1")).code, "25006");
     db.run("ROLLBACK");
     assert_eq!(db.count("postage.messages"), 0);
 }

@@ -98,7 +98,7 @@ impl Fault {
                     26..28 => "claim_receipts",
                     _ => "finish_attempts",
                 };
-                let cuts = [Cut::WhileAsking, Cut::WhileWorking, Cut::WhileAnswering];
+                let cuts = [Cut::Asking, Cut::Working, Cut::Answering];
                 site.proxy.arm(function, cuts[random.usize(..cuts.len())]);
                 return site.until(&format!("{function} is called"), |site| !site.proxy.is_armed());
             }

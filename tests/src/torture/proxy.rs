@@ -17,11 +17,11 @@ const SOCKET: &str = ".s.PGSQL.5432";
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Cut {
     /// The server gets half of the call.
-    WhileAsking,
+    Asking,
     /// The server gets the call, and loses its client while it works and commits.
-    WhileWorking,
+    Working,
     /// The server commits, and its answer is lost.
-    WhileAnswering,
+    Answering,
 }
 
 #[derive(Default)]
@@ -101,10 +101,10 @@ impl Switch {
                 });
             });
             pump(client, server, |call| match self.cut_for(call) {
-                Some(Cut::WhileAsking) => (call.len() / 2, true),
+                Some(Cut::Asking) => (call.len() / 2, true),
                 cut => {
                     is_muted.fetch_or(cut.is_some(), Ordering::SeqCst);
-                    (call.len(), cut == Some(Cut::WhileWorking))
+                    (call.len(), cut == Some(Cut::Working))
                 }
             });
         });

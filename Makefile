@@ -50,7 +50,7 @@ test: ## every test; ONLY=guards runs the black-box tests with that in their nam
 	$(with_pg) cargo test $(flags) $(if $(ONLY),--test suite -- $(ONLY))
 
 test-citus: ## the black-box tests on a coordinator and two workers, then a rebalance and a crash; takes ONLY
-	@$(setup) compiler server node openssl faketime
+	@$(setup) compiler server node openssl faketime smtp pgbouncer
 	@test -f "$$('$(PG_CONFIG)' --sharedir)/extension/citus.control" || { \
 	    echo 'Citus is not installed for $(PG_CONFIG). Install Citus 13.2 or later, or set PG_CONFIG to a server that has it.' >&2; \
 	    exit 1; }
@@ -71,7 +71,7 @@ torture: ## 1,000 faults under traffic, then an audit; SEED=n repeats a run, FAU
 	@$(with_pg) '$(release)/torture' $(if $(SEED),--seed $(SEED)) $(if $(FAULTS),--faults $(FAULTS))
 
 bench: ## the product beside the baseline; ONLY=bulk picks sections, SCALE=0.1 ROUNDS=1 is quick
-	@$(setup) compiler server node openssl smtp
+	@$(setup) compiler server node openssl faketime smtp
 	@$(with_pg) cargo build $(flags)
 	@$(with_pg) '$(release)/bench' $(if $(SCALE),--scale $(SCALE)) $(if $(ROUNDS),--rounds $(ROUNDS)) $(ONLY)
 

@@ -87,7 +87,8 @@ FROM (
     ) doubts
     ORDER BY payment, reference, since
 ) d
-LEFT JOIN postage_private.open_sends o ON o.reference = d.reference;
+-- Without the OFFSET, Citus takes the messages' columns in that view for NULL.
+LEFT JOIN (SELECT reference, state FROM postage_private.open_sends OFFSET 0) o ON o.reference = d.reference;
 COMMENT ON VIEW postage.duplicate_risks IS
     'One row per receipt message whose outcome was ever unknown. The risk is if_resent while it is uncertain, sent_again once a person had it sent again, else none.';
 

@@ -140,6 +140,13 @@ BEGIN
         HINT = 'Citus finishes it within citus.recover_2pc_interval; SELECT recover_prepared_transactions() does so now.';
 END $$;
 
+-- Citus passes a setting on to the workers only from a block.
+CREATE FUNCTION postage_private.limit_waits(milliseconds bigint) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('DO $block$ BEGIN SET LOCAL citus.propagate_set_commands = local; SET LOCAL lock_timeout = %s; END $block$',
+                   milliseconds);
+END $$;
+
 CREATE VIEW postage_private.audit_references AS
 SELECT 'message_reference' AS invariant, 'message ' || reference AS subject,
        'the table that finds messages by reference disagrees with the message' AS detail

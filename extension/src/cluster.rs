@@ -1,7 +1,9 @@
 //! The little that differs once the tables are distributed over Citus.
 
 use postage_core::ids::WalletId;
+use postage_core::moment::Span;
 
+use crate::pg::session;
 pub use crate::pg::statement::is_distributed;
 use crate::pg::statement::statement;
 
@@ -19,4 +21,18 @@ pub fn catch_up() {
     if is_distributed() {
         statement!(citus, catch_up).run(());
     }
+}
+
+/// [`session::attempt_within`], with the same limit on waits for locks on other nodes.
+pub fn attempt_within<T>(patience: Span, work: impl FnOnce() -> T) -> Result<T, String> {
+    let limit = |wait: Span| {
+        if is_distributed() {
+            statement!(citus, limit_waits).run((wait.0 / Span::millis(1).0,));
+        }
+    };
+    let usual = session::lock_timeout();
+    limit(patience);
+    let result = session::attempt_within(patience, work);
+    limit(usual);
+    result
 }

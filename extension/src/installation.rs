@@ -7,7 +7,7 @@ use postage_core::moment::Moment;
 
 use crate::error::{Code, Error, Result};
 use crate::pg::session;
-use crate::pg::statement::{is_distributed, set_distributed, statement};
+use crate::pg::statement::{has_written_on_shards, set_distributed, statement};
 use crate::pg::value::Json;
 use crate::{input, ledger};
 
@@ -56,8 +56,8 @@ thread_local! {
 pub fn confirming<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
     let outer = CONFIRMS.replace(false);
     let result = call();
-    // On Citus the rows may have gone to other nodes, and a write here would cost a second phase.
-    if CONFIRMS.replace(outer) && result.is_ok() && !session::has_written() && !is_distributed() {
+    let has_written = session::has_written() || has_written_on_shards();
+    if CONFIRMS.replace(outer) && result.is_ok() && !has_written {
         stamp();
     }
     result

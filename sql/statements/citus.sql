@@ -21,5 +21,8 @@ DO $$ BEGIN SET LOCAL citus.propagate_set_commands = 'local'; SET LOCAL pg_posta
 -- name: forbid_writes
 DO $$ BEGIN SET LOCAL pg_postage.writing = off; END $$;
 
+-- name: limit_waits
+SELECT postage_private.limit_waits($1);
+
 -- name: is_worker
 SELECT postage_private.is_citus_worker();

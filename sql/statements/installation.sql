@@ -4,10 +4,11 @@ FROM (SELECT) one LEFT JOIN postage_private.live ON true;
 
 -- name: has_rows
 -- An installation's first call may have committed since `live` was read, and that is no restore.
-SELECT NOT EXISTS (SELECT FROM postage_private.live) AND (
-    EXISTS (SELECT FROM postage_private.installation) OR EXISTS (SELECT FROM postage_private.sources)
-    OR EXISTS (SELECT FROM postage_private.wallets) OR EXISTS (SELECT FROM postage_private.lanes)
-    OR EXISTS (SELECT FROM postage_private.changes));
+-- Citus needs a column in each subquery.
+SELECT NOT EXISTS (SELECT 1 FROM postage_private.live) AND (
+    EXISTS (SELECT 1 FROM postage_private.installation) OR EXISTS (SELECT 1 FROM postage_private.sources)
+    OR EXISTS (SELECT 1 FROM postage_private.wallets) OR EXISTS (SELECT 1 FROM postage_private.lanes)
+    OR EXISTS (SELECT 1 FROM postage_private.changes));
 
 -- name: create
 INSERT INTO postage_private.installation (created_at, time_zone) VALUES (now(), 'UTC') ON CONFLICT DO NOTHING;

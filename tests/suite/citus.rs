@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use postage_tests::db::reserve_sql;
 use postage_tests::model::{ChargeOn, Message, Money};
-use postage_tests::{Cluster, Db, Event, Kind, Relay, Session, citus, eventually, webhook};
+use postage_tests::{Cluster, Db, Event, Kind, Relay, Session, citus, eventually, mail, webhook};
+
+use crate::{releases, scene};
 
 const WALLETS: usize = 12;
 const PRICE: Money = Money(12_500);
@@ -27,6 +29,35 @@ fn distribute_wants_a_registered_coordinator_and_a_worker() {
         said.contains("citus_set_coordinator_host") && said.contains("citus_add_node"),
         "{said}"
     );
+}
+
+#[test]
+#[ignore = "needs Citus"]
+fn distributing_changes_no_view_and_no_evidence() {
+    let db = Cluster::citus(2, &["fsync = off"]).undistributed_db();
+    releases::restore(&db, releases::VERSION);
+    db.run("SELECT postage.resume()");
+    // The outbox still has it as uncertain, so views must ask the message's shard.
+    let reference = mail::reference(&db, "uncertain");
+    db.report(&[Kind::Delivered.of(&reference).to("uncertain@example.com")]);
+    let read = || {
+        let mut all = scene::views(&db);
+        for (view, key) in [("messages", "reference"), ("receipts", "payment")] {
+            for name in db.column(format!("SELECT {key} FROM postage.{view}")) {
+                let evidence = db.text(format!("SELECT postage.evidence({key} => '{name}')"));
+                all.insert(format!("the evidence of {key} {name}"), evidence);
+            }
+        }
+        all
+    };
+    let before = read();
+    db.run(format!("SELECT postage.distribute({})", citus::SHARDS));
+    let differences: Vec<_> = (read().into_iter())
+        .filter(|(name, after)| name != "postage.changes" && before[name] != *after)
+        .map(|(name, after)| format!("{name}:\n{}\nbecame\n{after}", before[&name]))
+        .collect();
+    assert!(differences.is_empty(), "{}", differences.join("\n\n"));
+    db.assert_sound();
 }
 
 fn fate(number: usize) -> &'static [Kind] {

@@ -118,7 +118,7 @@ fn a_serializable_default_and_an_empty_search_path_change_nothing() {
 
 #[test]
 fn the_worker_shrinks_its_batches_under_a_statement_timeout() {
-    let db = Db::ready();
+    let db = Db::single().stocked();
     db.reserve("acme", "m1", "1");
     // Stands in for a server on which only small batches end in time.
     db.run(

@@ -166,7 +166,7 @@ fn at_the_time_of(version: &str) -> (Db, Value) {
     (db, expected)
 }
 
-fn restore(db: &Db, version: &str) {
+pub fn restore(db: &Db, version: &str) {
     let mut psql = db.cluster().client("psql", db.name());
     psql.args(["--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file"]);
     output(psql.arg(directory().join(version).join("dump.sql")));

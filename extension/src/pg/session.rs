@@ -178,6 +178,10 @@ pub fn attempt<T>(work: impl FnOnce() -> T) -> Result<T, String> {
     undo_on_error(false, work)
 }
 
+pub fn lock_timeout() -> Span {
+    Span::millis(unsafe { pg_sys::LockTimeout }.into())
+}
+
 /// As [`attempt`], but it also fails when it has waited this long for one lock.
 pub fn attempt_within<T>(patience: Span, work: impl FnOnce() -> T) -> Result<T, String> {
     struct Restore(i32);

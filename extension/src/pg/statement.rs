@@ -32,6 +32,8 @@ thread_local! {
     static WRITING: Cell<bool> = const { Cell::new(false) };
     /// On Citus, the (sub)transaction in which the shards were last told to let writes through.
     static PERMITTED: Cell<Option<(Moment, u32)>> = const { Cell::new(None) };
+    /// On Citus, the last transaction that wrote a row, which may have gone to another node.
+    static WROTE_IN: Cell<Option<Moment>> = const { Cell::new(None) };
     static DISTRIBUTED: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -47,6 +49,10 @@ pub fn set_distributed(distributed: bool) {
 
 pub fn is_distributed() -> bool {
     DISTRIBUTED.get()
+}
+
+pub fn has_written_on_shards() -> bool {
+    WROTE_IN.get() == Some(session::transaction_start())
 }
 
 fn permit_writes_on_shards() {
@@ -154,6 +160,9 @@ impl Statement {
             drop(mode);
             assert!(status > 0, "{} failed with SPI status {status}", self.name);
             let (count, table) = (pg_sys::SPI_processed, pg_sys::SPI_tuptable);
+            if plan.writes_on_shards && count > 0 {
+                WROTE_IN.set(Some(session::transaction_start()));
+            }
             if !columns.is_empty() {
                 if table.is_null() || column_types((*table).tupdesc) != columns {
                     raise(&Error::mismatch(&format!("the result of {}", self.name)));

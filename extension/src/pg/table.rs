@@ -12,6 +12,7 @@ use std::ffi::CStr;
 use pgrx::pg_sys::{self, Oid};
 use postage_core::ids::WalletId;
 
+use super::session;
 use super::statement::Statement;
 use super::value::{Datums, FromRow, RowAddress, ToRow, Typed, array};
 use direct::Open;
@@ -35,12 +36,15 @@ impl Table {
             let values: Vec<String> = (1..=R::TYPES.len()).map(|n| format!("${n}")).collect();
             Statement::composed(format!("{insert} VALUES ({})", values.join(", "))).run(row(only));
         } else {
-            Statement::composed(format!("{insert} SELECT {}", unnested(R::TYPES.len()))).execute(
-                &array_types(R::TYPES),
-                &|| arrays(R::TYPES, items.iter().map(|item| row(item).to_row())),
-                &[],
-                &mut |_| (),
-            );
+            // Unless it has rows to return Citus uses COPY, whose errors lose their SQLSTATE.
+            let returning = if session::is_read_committed() { "" } else { " RETURNING 1" };
+            Statement::composed(format!("{insert} SELECT {}{returning}", unnested(R::TYPES.len())))
+                .execute(
+                    &array_types(R::TYPES),
+                    &|| arrays(R::TYPES, items.iter().map(|item| row(item).to_row())),
+                    &[],
+                    &mut |_| (),
+                );
         }
     }
 

@@ -10,6 +10,7 @@ use postage_core::receipt::Stage;
 use postage_core::wallet::Lane;
 
 use super::outbox::Entry;
+use crate::cluster;
 use crate::error::Result;
 use crate::holds::{self, Holds, Order};
 use crate::ledger::Ledger;
@@ -31,7 +32,7 @@ impl Patience {
     }
 
     fn attempt<T>(&mut self, work: impl FnOnce() -> T) -> std::result::Result<T, String> {
-        session::attempt_within(self.0, work).inspect_err(|_| self.0 = Span::millis(5))
+        cluster::attempt_within(self.0, work).inspect_err(|_| self.0 = Span::millis(5))
     }
 }
 

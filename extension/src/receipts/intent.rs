@@ -23,7 +23,9 @@ pub struct Receipt {
 
 impl Receipt {
     pub fn current(payment: &str, outcome: &'static str) -> Self {
-        let (Word(stage), reference) = statement!(payments, state).one((payment,));
+        // Citus reads the view's parts one after another, and a receipt may move between them.
+        let state = (0..8).find_map(|_| statement!(payments, state).first((payment,)));
+        let (Word(stage), reference) = state.expect("a recorded payment has a receipt");
         Self { payment: payment.to_owned(), stage, reference, outcome }
     }
 }

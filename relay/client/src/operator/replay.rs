@@ -27,7 +27,7 @@ impl Connection {
         references: &[&str],
         ids: &[&str],
     ) -> Result<bool, Error> {
-        let sql = "SELECT EXISTS (SELECT FROM postage.messages WHERE wallet IS DISTINCT FROM $3
+        let sql = "SELECT EXISTS (SELECT 1 FROM postage.messages WHERE wallet IS DISTINCT FROM $3
                                   AND (reference = ANY ($1) OR provider_message_id = ANY ($2)))";
         let parameters: [Parameter; 3] =
             [(&references, Type::TEXT_ARRAY), (&ids, Type::TEXT_ARRAY), (&WALLET, Type::TEXT)];
@@ -48,7 +48,7 @@ impl Connection {
     ) -> Result<(), Error> {
         let sql = "
             SELECT postage.import_message($1, $2, 'replay', $3, 1, $2, CASE WHEN $5 IS NOT NULL THEN $4 END, $5)
-            WHERE NOT EXISTS (SELECT FROM postage.messages WHERE reference = $2)";
+            WHERE NOT EXISTS (SELECT 1 FROM postage.messages WHERE reference = $2)";
         let parameters: [Parameter; 5] = [
             (&WALLET, Type::TEXT),
             (&message.reference, Type::TEXT),
@@ -60,7 +60,7 @@ impl Connection {
     }
 
     pub async fn has_backlog(&mut self, source: &str) -> Result<bool, Error> {
-        let sql = "SELECT EXISTS (SELECT FROM postage.backlog WHERE source = $1)";
+        let sql = "SELECT EXISTS (SELECT 1 FROM postage.backlog WHERE source = $1)";
         Ok(self.call_one(sql, &[(&source, Type::TEXT)]).await?.try_get(0)?)
     }
 

@@ -76,9 +76,12 @@ impl Response {
         stream.set_read_timeout(Some(PATIENCE))?;
         let (mut received, mut chunk) = (Vec::new(), [0; 4096]);
         loop {
-            match stream.read(&mut chunk)? {
-                0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-                length => received.extend(&chunk[..length]),
+            match stream.read(&mut chunk) {
+                Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+                Ok(length) => received.extend(&chunk[..length]),
+                // A read with a timeout is not restarted after the process was stopped.
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                Err(error) => return Err(error),
             }
             if let Some(response) = Self::parse(&received)? {
                 return Ok(response);

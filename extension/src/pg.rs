@@ -3,6 +3,7 @@
 
 pub mod drops;
 pub mod function;
+pub mod row;
 pub mod session;
 pub mod statement;
 pub mod table;

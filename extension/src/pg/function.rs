@@ -9,9 +9,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use pgrx::PgMemoryContexts;
 use pgrx::pg_sys::{self, Datum, FunctionCallInfo, Oid};
 
+use super::row::{Datums, FromRow, ToRow, column_types, for_tuples};
 use super::session::raise;
 use super::statement;
-use super::value::{Datums, FromRow, FromSql, ToRow, ToSql, column_types, for_tuples};
+use super::value::{FromSql, ToSql};
 use crate::error::{Code, Error, Result};
 use crate::installation;
 

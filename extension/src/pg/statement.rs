@@ -8,8 +8,8 @@ use foldhash::HashMap;
 use pgrx::pg_sys::{self, Oid};
 use postage_core::moment::Moment;
 
+use super::row::{Datums, FromRow, ToRow, column_types};
 use super::session::{self, raise};
-use super::value::{Datums, FromRow, ToRow, column_types};
 use crate::error::Error;
 
 /// `statement!(file, name)` is the text after `-- name: <name>` in `sql/statements/<file>.sql`.

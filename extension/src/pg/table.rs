@@ -12,9 +12,10 @@ use std::ffi::CStr;
 use pgrx::pg_sys::{self, Oid};
 use postage_core::ids::WalletId;
 
+use super::row::{Datums, FromRow, ToRow};
 use super::session;
 use super::statement::Statement;
-use super::value::{Datums, FromRow, RowAddress, ToRow, Typed, array};
+use super::value::{RowAddress, Typed, array};
 use direct::Open;
 
 /// A table of `postage_private`, by name.

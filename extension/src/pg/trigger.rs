@@ -2,8 +2,8 @@
 
 use pgrx::{PgTrigger, pg_sys};
 
+use super::row::{Datums, FromRow};
 use super::session::raise;
-use super::value::{Datums, FromRow};
 use crate::error::Error;
 
 /// The leading columns of the old and the new row of a row-level UPDATE trigger.

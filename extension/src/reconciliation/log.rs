@@ -20,9 +20,9 @@ use super::booked::Message;
 use super::findings::{Finding, Stored};
 use super::{Origin, PAGE, Period, Run, RunRow};
 use crate::error::{Error, Result};
+use crate::pg::row::FromRow;
 use crate::pg::session;
 use crate::pg::statement::{Statement, statement};
-use crate::pg::value::FromRow;
 use crate::sources::Source;
 
 /// A log of this many lines, none of them ours, is far more likely a mistake than a finding each.

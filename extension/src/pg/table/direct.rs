@@ -9,9 +9,10 @@ use pgrx::pg_sys::{self, EState, Oid, ResultRelInfo, TupleTableSlot};
 
 use super::Table;
 use crate::error::Error;
+use crate::pg::row::{Datums, column_types};
 use crate::pg::session::{self, raise};
 use crate::pg::statement::{Mode, is_distributed};
-use crate::pg::value::{Datums, RowAddress, column_types};
+use crate::pg::value::RowAddress;
 
 /// Rows that are placed together, with one WAL record a page.
 const ROWS_AT_ONCE: usize = 256;

@@ -5,7 +5,8 @@ use std::ffi::CStr;
 use pgrx::pg_sys;
 
 use super::direct::{Open, find, mismatch};
-use crate::pg::value::{Datums, FromRow, RowAddress, ToRow, column_types};
+use crate::pg::row::{Datums, FromRow, ToRow, column_types};
+use crate::pg::value::RowAddress;
 
 impl Open {
     pub fn lookup<R: FromRow, K: ToRow>(self, index: &CStr, key: K) -> Vec<(RowAddress, R)> {

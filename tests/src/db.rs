@@ -176,12 +176,24 @@ impl Session {
     }
 
     /// Does what a relay's workers do, until nothing more can be done.
+    ///
+    /// Both calls pass over what another worker holds, and a relay's backends outlive it by a
+    /// moment. So beside a relay, this waits for its `maintain` and until the queues are empty.
     #[track_caller]
     pub fn settle(&self) {
+        const RELAYS: &str = "pg_stat_activity
+            WHERE datname = current_database() AND application_name LIKE 'postage-relay%'";
+        const IS_DUE: &str = "SELECT EXISTS (SELECT FROM postage_private.rechecks WHERE due_at <= now())
+            OR EXISTS (SELECT FROM postage_private.backlog_runs WHERE coalesce(not_before <= now(), true))";
+        let has_relay = self.count(RELAYS) > 0;
+        let wait =
+            if has_relay { "SELECT FROM postage_private.live FOR NO KEY UPDATE;" } else { "" };
+        let maintain = format!("{wait} SELECT more FROM postage.maintain()");
+        let process = || self.one::<i32>("SELECT postage.process()");
         loop {
-            while self.one::<i32>("SELECT postage.process()") > 0 {}
-            while self.one::<bool>("SELECT more FROM postage.maintain()") {}
-            if self.one::<i32>("SELECT postage.process()") == 0 {
+            while process() > 0 {}
+            while self.text(&maintain).ends_with('t') {}
+            if process() == 0 && !(has_relay && self.one(IS_DUE)) {
                 return;
             }
         }

@@ -14,6 +14,9 @@ BEGIN
     FOR routine IN
         SELECT oid FROM pg_proc
         WHERE pronamespace IN ('postage'::regnamespace, 'postage_private'::regnamespace) AND prosecdef
+          -- The library sets this path around any statement that runs without it. Most calls of reserve
+          -- run no statement, and the clause would be a tenth of their work.
+          AND oid <> 'postage.reserve'::regproc
     LOOP
         EXECUTE format('ALTER FUNCTION %s SET search_path = pg_catalog, pg_temp', routine);
     END LOOP;

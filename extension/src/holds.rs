@@ -223,7 +223,7 @@ type Stored = (
 );
 
 fn reserved_before(wallet: WalletId, keys: Vec<&str>) -> HashMap<String, Terms> {
-    // Nearly every key is, so a single call asks in the quickest way first.
+    // Nearly every key is new, so a single call asks in the quickest way first.
     let is_new = |key| {
         let found = MESSAGES.lookup::<()>(c"each_message_key_once", (wallet, key));
         found.is_some_and(|rows| rows.is_empty())

@@ -1,6 +1,9 @@
 -- name: open
 INSERT INTO postage_private.summarized (wallet_id, lane, stamp) SELECT unnest($1), $2, $3;
 
+-- name: count (scan)
+SELECT count(*) FROM postage_private.summarized;
+
 -- name: behind (scan)
 SELECT s.wallet_id, min(s.stamp)
 FROM postage_private.summarized s

@@ -13,7 +13,7 @@ use crate::workload::{OPENING_BALANCE, PRICE, key};
 use crate::{Options, report};
 
 const CONNECTIONS: usize = 8;
-const SLICE: usize = 4_000;
+const SLICE: usize = 2_000;
 
 pub fn section(options: &Options) {
     let (calls, campaign) = (options.scaled(40_000), options.scaled(100_000));

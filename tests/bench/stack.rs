@@ -117,6 +117,8 @@ impl Product {
             "SELECT count(*) {numbers}, postage.top_up(n::text, 'opening', {OPENING_BALANCE})"
         ));
         db.run(format!("SELECT postage.set_price('email', {PRICE})"));
+        // Seals the opening of the wallets, which is no part of what is timed.
+        db.settle();
         Self(db)
     }
 

@@ -1,6 +1,7 @@
 //! Each role can do its job and no other.
 
 use postage_tests::Db;
+use postage_tests::db::reserve_sql;
 
 use crate::scene;
 
@@ -179,11 +180,17 @@ fn a_callers_search_path_and_temporary_objects_do_not_reach_into_a_function() {
     let db = Db::ready();
     let unpinned = "SELECT oid::regprocedure FROM pg_proc WHERE pronamespace::regnamespace::text LIKE 'postage%' AND prosecdef
                     AND NOT coalesce('search_path=pg_catalog, pg_temp' = ANY (proconfig), false)";
-    assert_eq!(db.text(unpinned), "");
+    // Its statements get their path from the library.
+    assert_eq!(db.text(unpinned), "postage.reserve(text,text,text,text,numeric,integer,text)");
 
     let app = db.connect_as("postage_app");
     app.run("CREATE TEMPORARY TABLE wallets (); CREATE TEMPORARY TABLE messages (); CREATE TEMPORARY TABLE text ()");
     app.run("SET search_path = pg_temp");
     app.reserve("acme", "m", "1");
     assert_eq!(db.wallet("acme"), "100|1|99");
+
+    app.run("BEGIN; SAVEPOINT before");
+    assert_eq!(app.error(reserve_sql("acme", "m", "2")).code, "PS002");
+    app.run(format!("ROLLBACK TO before; {}", reserve_sql("acme", "n", "1")));
+    assert_eq!(app.text("SHOW search_path"), "pg_temp");
 }

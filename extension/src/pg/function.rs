@@ -95,7 +95,7 @@ impl Signature {
                 });
             let names = self.names.iter().map(|name| name.as_bytes());
             pg_sys::get_func_result_type(declaration, &mut returned, &mut columns);
-            let has = |types: &[Oid]| !columns.is_null() && column_types(columns) == types;
+            let has = |types: &[Oid]| !columns.is_null() && *column_types(columns) == *types;
             self.names.len() == arguments.len()
                 && declared.eq(names.zip(arguments.iter().copied()))
                 && match (result, pg_sys::get_func_retset(declaration)) {

@@ -1,14 +1,18 @@
 //! Rows of values, to and from Postgres.
 
 use pgrx::pg_sys::{self, Datum, Oid};
+use smallvec::SmallVec;
 
 use super::value::{Fault, FromSql, ToSql};
+
+/// One of something for each column. Rows are many and short, so they are kept off the heap.
+pub type Columns<T> = SmallVec<[T; 20]>;
 
 /// Datums beside their NULL flags, as Postgres takes and gives them.
 #[derive(Default)]
 pub struct Datums {
-    pub values: Vec<Datum>,
-    pub nulls: Vec<bool>,
+    pub values: Columns<Datum>,
+    pub nulls: Columns<bool>,
 }
 
 impl Datums {
@@ -108,7 +112,7 @@ for_tuples!(row);
 ///
 /// # Safety
 /// The descriptor must be valid.
-pub(super) unsafe fn column_types(descriptor: pg_sys::TupleDesc) -> Vec<Oid> {
+pub(super) unsafe fn column_types(descriptor: pg_sys::TupleDesc) -> Columns<Oid> {
     let descriptor = unsafe { pgrx::PgTupleDesc::from_pg_unchecked(descriptor) };
     descriptor.iter().map(|column| column.atttypid).collect()
 }

@@ -4,7 +4,8 @@ use std::cell::Cell;
 use std::ffi::{CStr, CString};
 use std::panic::AssertUnwindSafe;
 
-use pgrx::pg_sys::{self, Oid, panic::CaughtError};
+use pgrx::pg_sys::panic::CaughtError;
+use pgrx::pg_sys::{self, GucAction, GucContext, GucSource, Oid, SyncCommitLevel};
 use pgrx::{PgSqlErrorCode, PgTryBuilder};
 use postage_core::moment::{Moment, Span};
 
@@ -55,21 +56,30 @@ pub fn random<const N: usize>() -> [u8; N] {
 
 /// Makes this transaction's commit wait for the disk. A stricter setting stays as it is.
 pub fn require_durable_commit() {
-    use pg_sys::{GucAction, GucContext, GucSource, SyncCommitLevel};
-    unsafe {
-        if pg_sys::synchronous_commit == SyncCommitLevel::SYNCHRONOUS_COMMIT_OFF as i32 {
-            pg_sys::set_config_option(
-                c"synchronous_commit".as_ptr(),
-                c"on".as_ptr(),
-                GucContext::PGC_USERSET,
-                GucSource::PGC_S_SESSION,
-                GucAction::GUC_ACTION_LOCAL,
-                true,
-                0,
-                false,
-            );
-        }
+    if unsafe { pg_sys::synchronous_commit } == SyncCommitLevel::SYNCHRONOUS_COMMIT_OFF as i32 {
+        set(c"synchronous_commit", c"on", GucAction::GUC_ACTION_LOCAL);
     }
+}
+
+/// Runs `work` where no name can lead to an object of the caller's.
+///
+/// An error leaves the setting changed on purpose: aborting the (sub)transaction restores it.
+pub(super) fn with_safe_search_path<T>(work: impl FnOnce() -> T) -> T {
+    const SAFE: &CStr = c"pg_catalog, pg_temp";
+    if unsafe { CStr::from_ptr(pg_sys::namespace_search_path) } == SAFE {
+        return work();
+    }
+    let level = unsafe { pg_sys::NewGUCNestLevel() };
+    set(c"search_path", SAFE, GucAction::GUC_ACTION_SAVE);
+    let result = work();
+    unsafe { pg_sys::AtEOXact_GUC(true, level) };
+    result
+}
+
+fn set(setting: &CStr, value: &CStr, action: GucAction::Type) {
+    let (setting, value) = (setting.as_ptr(), value.as_ptr());
+    let (context, source) = (GucContext::PGC_USERSET, GucSource::PGC_S_SESSION);
+    unsafe { pg_sys::set_config_option(setting, value, context, source, action, true, 0, false) };
 }
 
 /// Whether this transaction's commit will wait for the disk and the standby.

@@ -139,7 +139,7 @@ impl Statement {
     ) -> u64 {
         // An error leaves SPI open on purpose: aborting the transaction closes it. Parameters are
         // built inside, so that closing it frees them.
-        unsafe {
+        session::with_safe_search_path(|| unsafe {
             pg_sys::SPI_connect();
             let plan = self.plan(types);
             if plan.writes_on_shards {
@@ -164,7 +164,7 @@ impl Statement {
                 WROTE_IN.set(Some(session::transaction_start()));
             }
             if !columns.is_empty() {
-                if table.is_null() || column_types((*table).tupdesc) != columns {
+                if table.is_null() || *column_types((*table).tupdesc) != *columns {
                     raise(&Error::mismatch(&format!("the result of {}", self.name)));
                 }
                 let mut row = Datums::of_width(columns.len());
@@ -181,7 +181,7 @@ impl Statement {
             }
             pg_sys::SPI_finish();
             count
-        }
+        })
     }
 
     unsafe fn plan(&self, types: &[Oid]) -> Plan {

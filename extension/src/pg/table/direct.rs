@@ -2,6 +2,7 @@
 //!
 //! An error leaves everything here open on purpose: aborting the (sub)transaction closes it.
 
+use std::cell::Cell;
 use std::ffi::CStr;
 use std::ptr::null_mut;
 
@@ -20,13 +21,19 @@ const ROWS_AT_ONCE: usize = 256;
 /// A local table as the extension made it, locked until the transaction ends.
 pub struct Open(pub(super) pg_sys::Relation);
 
+/// A table or an index of `postage_private`.
 pub(super) fn find(name: &CStr) -> Oid {
-    unsafe {
-        let schema = pg_sys::get_namespace_oid(c"postage_private".as_ptr(), false);
-        match pg_sys::get_relname_relid(name.as_ptr(), schema) {
-            Oid::INVALID => mismatch(),
-            found => found,
-        }
+    thread_local! {
+        static SCHEMA: Cell<(u64, Oid)> = const { Cell::new((0, Oid::INVALID)) };
+    }
+    let generation = session::generation();
+    if SCHEMA.get().0 != generation {
+        let schema = unsafe { pg_sys::get_namespace_oid(c"postage_private".as_ptr(), false) };
+        SCHEMA.set((generation, schema));
+    }
+    match unsafe { pg_sys::get_relname_relid(name.as_ptr(), SCHEMA.get().1) } {
+        Oid::INVALID => mismatch(),
+        found => found,
     }
 }
 
@@ -70,7 +77,7 @@ impl Open {
 
     pub fn insert(self, types: &[Oid], count: usize, row: impl Fn(usize) -> Datums) {
         let (table, columns) = (self.0, unsafe { (*self.0).rd_att });
-        if unsafe { column_types(columns) } != types {
+        if *unsafe { column_types(columns) } != *types {
             mismatch();
         }
         self.execute(|executor @ &Executor { state, target, .. }| unsafe {

@@ -2,11 +2,19 @@
 
 use std::ffi::CStr;
 
-use pgrx::pg_sys;
+use pgrx::pg_sys::{self, Oid};
 
 use super::direct::{Open, find, mismatch};
 use crate::pg::row::{Datums, FromRow, ToRow, column_types};
 use crate::pg::value::RowAddress;
+
+fn equality(kind: Oid) -> Oid {
+    Oid::from(match kind {
+        pg_sys::INT8OID => pg_sys::F_INT8EQ,
+        pg_sys::TEXTOID => pg_sys::F_TEXTEQ,
+        _ => unimplemented!("a key of type {kind}"),
+    })
+}
 
 impl Open {
     pub fn lookup<R: FromRow, K: ToRow>(self, index: &CStr, key: K) -> Vec<(RowAddress, R)> {
@@ -21,17 +29,9 @@ impl Open {
             }
             let mut keys = vec![pg_sys::ScanKeyData::default(); K::TYPES.len()];
             for (at, (scan_key, value)) in keys.iter_mut().zip(key.to_row().values).enumerate() {
-                let (family, kind) =
-                    (*(*index).rd_opfamily.add(at), *(*index).rd_opcintype.add(at));
-                let equal = pg_sys::BTEqualStrategyNumber as u16;
-                let compare = pg_sys::get_opcode(pg_sys::get_opfamily_member(
-                    family,
-                    kind,
-                    kind,
-                    equal as i16,
-                ));
                 let column = *(*(*index).rd_index).indkey.values.as_ptr().add(at);
-                pg_sys::ScanKeyInit(scan_key, column, equal, compare, value);
+                let equal = pg_sys::BTEqualStrategyNumber as u16;
+                pg_sys::ScanKeyInit(scan_key, column, equal, equality(K::TYPES[at]), value);
                 scan_key.sk_collation = *(*index).rd_indcollation.add(at);
             }
 

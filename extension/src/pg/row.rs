@@ -31,9 +31,12 @@ impl Datums {
 
 impl FromIterator<Option<Datum>> for Datums {
     fn from_iter<I: IntoIterator<Item = Option<Datum>>>(items: I) -> Self {
-        let pairs = items.into_iter().map(|item| (item.unwrap_or(Datum::null()), item.is_none()));
-        let (values, nulls) = pairs.unzip();
-        Self { values, nulls }
+        let mut row = Self::default();
+        for item in items {
+            row.values.push(item.unwrap_or(Datum::null()));
+            row.nulls.push(item.is_none());
+        }
+        row
     }
 }
 

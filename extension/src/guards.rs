@@ -11,9 +11,9 @@ use postage_core::money::Amount;
 use postage_core::rules::{ChargeOn, ChargeState, Seen, State};
 
 use crate::error::{self, Code, Error};
+use crate::export::export;
 use crate::installation::{self, Phase};
 use crate::pg::drops;
-use crate::pg::function::export;
 use crate::pg::session::{self, raise};
 use crate::pg::statement::is_own_write;
 use crate::pg::trigger::old_and_new;

@@ -8,6 +8,7 @@ mod backlog;
 mod cache;
 mod cluster;
 mod error;
+mod export;
 mod guards;
 mod holds;
 mod inbox;

@@ -4,9 +4,9 @@ use postage_core::moment::Moment;
 use serde_json::json;
 
 use crate::error::{Error, Result};
+use crate::export::export;
 use crate::installation::{self, Why};
 use crate::ledger;
-use crate::pg::function::export;
 use crate::pg::session;
 use crate::pg::statement::statement;
 

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use crate::cluster;
 use crate::error::{Error, Result};
+use crate::export::export;
 use crate::installation::{self, Why};
-use crate::pg::function::export;
 use crate::pg::session;
 use crate::pg::statement::statement;
 

@@ -9,7 +9,8 @@ use postage_core::rules::{ChargeOn, ChargeState, Fact, Status, Verdict};
 use postage_core::wallet::Step;
 
 use crate::error::{Code, Error, Result, quoted};
-use crate::pg::function::{Row, Rows, export};
+use crate::export::export;
+use crate::pg::function::{Row, Rows};
 use crate::pg::value::{Bytes, Json, Word};
 
 export! {

@@ -6,9 +6,9 @@ use postage_core::moment::Moment;
 use serde_json::json;
 
 use crate::error::{Code, Error, Result};
+use crate::export::export;
 use crate::inbox::{self, Arrival};
 use crate::installation::{self, Why};
-use crate::pg::function::export;
 use crate::pg::statement::statement;
 use crate::pg::value::{Bytes, Json};
 use crate::quarantine::Refused;

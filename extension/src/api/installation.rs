@@ -5,8 +5,9 @@ use postage_core::provider::Provider;
 use serde_json::json;
 
 use crate::error::{Code, Error, Result, first_difference, quoted};
+use crate::export::export;
 use crate::installation::{self, Phase, Why};
-use crate::pg::function::{Row, export};
+use crate::pg::function::Row;
 use crate::pg::session;
 use crate::pg::statement::statement;
 use crate::pg::value::Word;

@@ -12,8 +12,9 @@ use postage_core::rules::{self, ChargeOn, ChargeState, Fact, Seen, State, Status
 use postage_core::wallet::{Account, Cause, Posting, Step, WalletState};
 
 use crate::error::{Error, Result};
+use crate::export::export;
 use crate::inbox;
-use crate::pg::function::{Rows, export};
+use crate::pg::function::Rows;
 use crate::pg::value::{Bytes, Word};
 
 export! {

@@ -5,10 +5,11 @@ use postage_core::rules::{ChargeState, Status};
 use postage_core::wallet::{Lane, Step};
 
 use crate::error::{Code, Error, Result, quoted};
+use crate::export::export;
 use crate::holds::{self, Order};
 use crate::installation::{self, Why};
 use crate::ledger::Note;
-use crate::pg::function::{Row, Rows, export};
+use crate::pg::function::{Row, Rows};
 use crate::pg::statement::statement;
 use crate::pg::value::{Decimal, Word};
 use crate::settle::{self, Settlement, Summary, sending};

@@ -6,8 +6,9 @@ use serde_json::json;
 
 use super::payments::{State, state};
 use crate::error::{Code, Error, Result};
+use crate::export::export;
 use crate::installation::{self, Why};
-use crate::pg::function::{Rows, export};
+use crate::pg::function::Rows;
 use crate::pg::statement::statement;
 use crate::pg::value::Word;
 use crate::receipts::claim::{self, Sender};

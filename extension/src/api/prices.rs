@@ -12,9 +12,10 @@ use serde_json::json;
 
 use super::wallets::parse_currency;
 use crate::error::{Error, Result, quoted};
+use crate::export::export;
 use crate::input;
 use crate::installation::{self, Why};
-use crate::pg::function::{Row, export};
+use crate::pg::function::Row;
 use crate::pg::session;
 use crate::pg::statement::statement;
 use crate::pg::value::{Decimal, Word};

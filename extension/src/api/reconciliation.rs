@@ -6,9 +6,10 @@ use postage_core::reconciliation::Sort;
 use serde_json::json;
 
 use crate::error::{Error, Result};
+use crate::export::export;
 use crate::input;
 use crate::installation::{self, Why};
-use crate::pg::function::{Row, export};
+use crate::pg::function::Row;
 use crate::pg::value::Word;
 use crate::reconciliation::findings::{self, Closing};
 use crate::reconciliation::upload::{self, GivenLine};

@@ -10,8 +10,9 @@ use postage_core::retention::{Content, LegalHolds, Scope};
 use serde_json::json;
 
 use crate::error::{Code, Error, Result, first_difference, quoted};
+use crate::export::export;
 use crate::installation::{self, Why};
-use crate::pg::function::{Rows, export};
+use crate::pg::function::Rows;
 use crate::pg::session;
 use crate::pg::statement::statement;
 use crate::pg::value::{Bytes, Word};

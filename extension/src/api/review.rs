@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::messages::{State, state};
 use crate::error::{Code, Error, Result};
+use crate::export::export;
 use crate::installation::{self, Why};
-use crate::pg::function::export;
 use crate::pg::statement::statement;
 use crate::rechecks;
 use crate::settle::{self, Settlement};

@@ -4,8 +4,8 @@ use postage_core::ids::SourceId;
 use serde_json::json;
 
 use crate::error::{Error, Result};
+use crate::export::export;
 use crate::installation::{self, Why};
-use crate::pg::function::export;
 use crate::pg::statement::statement;
 use crate::sources;
 

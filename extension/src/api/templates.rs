@@ -5,9 +5,10 @@ use serde_json::json;
 
 use super::wallets::parse_currency;
 use crate::error::{Error, Result};
+use crate::export::export;
 use crate::input;
 use crate::installation::{self, Why};
-use crate::pg::function::{Row, export};
+use crate::pg::function::Row;
 use crate::pg::statement::statement;
 use crate::pg::value::{Decimal, Json};
 use crate::receipts::sends::{self, Wording};

@@ -8,10 +8,11 @@ use postage_core::wallet::{Account, Cause, Posting, Step, WalletState};
 use serde_json::{Value, json};
 
 use crate::error::{Code, Error, Result, first_difference, quoted};
+use crate::export::export;
 use crate::input;
 use crate::installation::{self, Why};
 use crate::ledger::{self, Ledger, Note, Transfer};
-use crate::pg::function::{Row, export};
+use crate::pg::function::Row;
 use crate::pg::session;
 use crate::pg::statement::statement;
 use crate::pg::value::{Decimal, Json, Word};

@@ -14,30 +14,6 @@ use super::session::raise;
 use super::statement;
 use super::value::{FromSql, ToSql};
 use crate::error::{Code, Error, Result};
-use crate::installation;
-
-/// Exports Rust functions as `postage_<name>`, given the SQL names of their arguments.
-macro_rules! export {
-    ($($name:ident($($argument:ident),* $(,)?);)+) => {$(
-        #[allow(unsafe_code)]
-        const _: () = {
-            use pgrx::pg_sys::{Datum, FunctionCallInfo, Pg_finfo_record};
-
-            #[unsafe(export_name = concat!("pg_finfo_postage_", stringify!($name)))]
-            extern "C" fn info() -> &'static Pg_finfo_record {
-                &Pg_finfo_record { api_version: 1 }
-            }
-
-            #[unsafe(export_name = concat!("postage_", stringify!($name)))]
-            unsafe extern "C-unwind" fn entry(call: FunctionCallInfo) -> Datum {
-                use $crate::pg::function::Signature;
-                static SIGNATURE: Signature = Signature::new(&[$(stringify!($argument)),*]);
-                unsafe { pgrx::pgrx_extern_c_guard(|| SIGNATURE.call(call, $name)) }
-            }
-        };
-    )+};
-}
-pub(crate) use export;
 
 pub struct Signature {
     names: &'static [&'static str],
@@ -52,23 +28,22 @@ impl Signature {
 
     /// # Safety
     /// `call` must come from the function manager.
-    pub unsafe fn call<A: FromRow, F: Function<A>>(
+    pub unsafe fn call<A: FromRow, R: Output>(
         &self,
         call: FunctionCallInfo,
-        body: F,
+        body: impl FnOnce(A) -> Result<R>,
     ) -> Datum {
         unsafe {
             let declaration = (*(*call).flinfo).fn_oid;
             if self.checked.load(Ordering::Relaxed) != declaration.to_u32() {
-                self.check(declaration, A::TYPES, F::Output::SHAPE);
+                self.check(declaration, A::TYPES, R::SHAPE);
                 self.checked.store(declaration.to_u32(), Ordering::Relaxed);
             }
             let given = (*call).args.as_slice(A::TYPES.len());
             let given: Datums = given.iter().map(|a| (!a.isnull).then_some(a.value)).collect();
             let arguments = A::from_row(&given)
                 .map_err(|(at, fault)| Error::invalid(format!("{} {fault}", self.names[at])));
-            match arguments.and_then(|arguments| installation::confirming(|| body.call(arguments)))
-            {
+            match arguments.and_then(body) {
                 Ok(output) => {
                     statement::end_call();
                     output.give(call)

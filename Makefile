@@ -42,7 +42,7 @@ demo: ## signed webhooks settle a wallet on a private cluster
 run: ## a private cluster and the relay, kept running, with their data in .run
 demo run:
 	@$(setup) compiler server
-	@$(with_pg) cargo build $(flags) --lib --bin postage-relay --bin postage-sender --bin demo
+	@$(with_pg) cargo build $(flags) --lib --bin postage-relay --bin postage-sender --bin postage --bin demo
 	@$(with_pg) '$(release)/demo' $(if $(filter run,$@),--keep .run)
 
 test: ## every test; ONLY=guards runs the black-box tests with that in their name

@@ -1,6 +1,6 @@
 -- Files are joined in name order into the install script:
---   0x schemas and roles   1x tables   2x internal functions and views   3x-7x what users see
---   9x what applies to every object: guards, dumps, privileges, column comments
+--   0x schemas and roles   1x tables   2x internal functions and views   3x-8x what users see
+--   9x what applies to every object: guards, dumps, privileges, storage, column comments
 
 DO $$
 DECLARE

@@ -27,7 +27,6 @@ CREATE TABLE postage_private.lanes (
 -- Not unique, as that check walks every version of the row, which makes a transaction of many
 -- calls quadratic. A lane is created with its wallet or under its worker's lock.
 CREATE INDEX lanes_by_wallet ON postage_private.lanes (wallet_id, lane);
-ALTER TABLE postage_private.lanes REPLICA IDENTITY FULL;
 
 -- Every movement of money but holds, which are the messages themselves.
 CREATE TABLE postage_private.transfers (

@@ -80,7 +80,6 @@ CREATE TABLE postage_private.repeats (
     payload_sha256 bytea NOT NULL
 );
 CREATE INDEX ON postage_private.repeats (fingerprint);
-ALTER TABLE postage_private.repeats REPLICA IDENTITY FULL;  -- so that Citus can move its shards
 
 CREATE SEQUENCE postage_private.review_ids;
 

@@ -25,7 +25,7 @@ CREATE INDEX ON postage_private.requests (received_at);
 CREATE TABLE postage_private.backlog_runs (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     received_at timestamptz NOT NULL,
-    queued_at timestamptz NOT NULL DEFAULT statement_timestamp(),  -- later than that for a replay or a retry
+    queued_at timestamptz NOT NULL DEFAULT statement_timestamp(),  -- later than received_at for a replay or a retry
     size integer NOT NULL,  -- of all its bodies
     source_id smallint NOT NULL,
     failures smallint NOT NULL DEFAULT 0,
@@ -38,8 +38,7 @@ CREATE TABLE postage_private.backlog_runs (
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, vacuum_truncate = false);
 
 CREATE VIEW postage_private.backlog AS
-SELECT id, unnest(payloads) AS payload_sha256, unnest(variants) AS variant, source_id, received_at, queued_at, failures,
-       is_replay
+SELECT id, unnest(payloads) AS payload_sha256, unnest(variants) AS variant, source_id, received_at, failures, is_replay
 FROM postage_private.backlog_runs;
 
 -- Requests that wait for a person: malformed, or failing again and again.

@@ -64,7 +64,6 @@ CREATE INDEX ON postage_private.findings (run);
 CREATE TABLE postage_private.open_findings (
     id bigint PRIMARY KEY,
     last_run bigint NOT NULL,
-    found_at timestamptz NOT NULL,
     source_id smallint NOT NULL,
     sort text NOT NULL
 );

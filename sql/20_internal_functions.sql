@@ -75,7 +75,7 @@ CREATE AGGREGATE postage_private.chain(start bytea, entry bytea) (
     SFUNC = postage_private.next_link, STYPE = bytea, PARALLEL = SAFE
 );
 
--- A range, which the catalog's index can find.
+-- The private views whose names start with the prefix, as a range so that the catalog's index finds them.
 CREATE FUNCTION postage_private.views_named(prefix text) RETURNS SETOF regclass
     LANGUAGE sql STABLE AS $$
     SELECT oid::regclass FROM pg_class

@@ -94,6 +94,7 @@ BEGIN
             ) p
             FULL JOIN (
                 SELECT payment COLLATE "C", amount, currency COLLATE "C", settled_at, origin FROM postage.receipts
+                WHERE amount IS NOT NULL  -- a row that the trigger could not read has no intent
             ) r ON r.payment = p.payment
             -- A top-up's payment is in this ledger, and need not be in the user's.
             WHERE (p.is_there OR r.origin <> 'top_up')

@@ -2,7 +2,7 @@ CREATE FUNCTION postage_private.mentions(content bytea, recipient text) RETURNS 
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 100 AS 'MODULE_PATHNAME', 'postage_mentions';
 CREATE FUNCTION postage_private.mentions(content text, recipient text) RETURNS boolean
     LANGUAGE sql STABLE PARALLEL SAFE RETURN postage_private.mentions(convert_to(content, 'UTF8'), recipient);
--- Also inside a longer word, as keys and names hold an address.
+-- Like mentions(), but also inside a longer word, as in the key welcome-ada@example.com.
 CREATE FUNCTION postage_private.embeds(name text, recipient text) RETURNS boolean
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 100 AS 'MODULE_PATHNAME', 'postage_embeds';
 

@@ -1,5 +1,5 @@
 -- postage.metrics joins every view named metrics_*, and postage.alerts every view named alerts_*.
--- None of them may read more rows as history or a queue grows.
+-- None of them may read more rows as messages, events or a queue grow.
 
 -- `recent` covers this hour and the one before it, and `day` the 24 hours before those.
 CREATE VIEW postage_private.counts AS

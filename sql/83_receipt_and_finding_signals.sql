@@ -16,7 +16,7 @@ SELECT queue.queued, queue.oldest_seconds,
             ORDER BY due_at
             LIMIT 2000))) AS uncertain
 FROM (
-    SELECT count(*) AS queued, greatest(extract(epoch FROM clock_timestamp() - least(min(due_at), clock_timestamp())), 0) AS oldest_seconds
+    SELECT count(*) AS queued, greatest(extract(epoch FROM clock_timestamp() - min(due_at)), 0) AS oldest_seconds
     FROM (SELECT due_at FROM postage_private.outbox WHERE state IN ('queued', 'sending') ORDER BY due_at LIMIT 2000) head
 ) queue;
 

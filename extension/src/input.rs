@@ -1,13 +1,15 @@
 //! Checks on what callers pass, and the limits that they must keep to.
 
-use crate::error::{Code, Error, Result};
+use postage_core::money::Currency;
+
+use crate::error::{Code, Error, Result, quoted};
 
 /// Of names, keys, references and provider ids, in bytes.
 const MAX_NAME: usize = 255;
 /// Of recipients and reasons, in bytes.
 const MAX_TEXT: usize = 1_000;
 /// Of the arrays of a many-row call.
-pub const MAX_ROWS: usize = 250_000;
+const MAX_ROWS: usize = 250_000;
 
 pub fn bounded<'a>(argument: &str, value: Option<&'a str>, limit: usize) -> Result<&'a str> {
     match value {
@@ -29,6 +31,15 @@ pub fn name<'a>(argument: &str, value: impl Into<Option<&'a str>>) -> Result<&'a
 
 pub fn text<'a>(argument: &str, value: impl Into<Option<&'a str>>) -> Result<&'a str> {
     bounded(argument, value.into(), MAX_TEXT)
+}
+
+pub fn currency(currency: &str) -> Result<Currency> {
+    Currency::parse(currency).ok_or_else(|| {
+        Error::invalid(format!(
+            "currency {} is not a three-letter code such as USD",
+            quoted(currency)
+        ))
+    })
 }
 
 pub fn units(units: i32) -> Result<i32> {

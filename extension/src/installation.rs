@@ -1,4 +1,4 @@
-//! Whether this installation may write, and the record of what operators do.
+//! Whether this installation may write.
 
 use std::cell::Cell;
 
@@ -6,10 +6,9 @@ use postage_core::ids::WalletId;
 use postage_core::moment::Moment;
 
 use crate::error::{Code, Error, Result};
+use crate::ledger;
 use crate::pg::session;
 use crate::pg::statement::{has_written_on_shards, set_distributed, statement};
-use crate::pg::value::Json;
-use crate::{input, ledger};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
@@ -122,46 +121,5 @@ pub fn stamp() -> Moment {
         if let Some((stamp,)) = statement!(installation, stamp).first(()) {
             return stamp;
         }
-    }
-}
-
-/// Who asks for a change, and why.
-#[derive(Default)]
-pub struct Why {
-    pub reason: Option<String>,
-    changed_by: Option<String>,
-}
-
-impl Why {
-    pub fn new(reason: impl Into<Option<String>>, changed_by: Option<String>) -> Result<Self> {
-        let reason = reason.into();
-        reason.as_deref().map(|reason| input::text("reason", reason)).transpose()?;
-        changed_by.as_deref().map(|person| input::name("changed_by", person)).transpose()?;
-        Ok(Self { reason, changed_by })
-    }
-
-    pub fn by_rule(reason: &str) -> Self {
-        Self { reason: Some(reason.to_owned()), changed_by: None }
-    }
-
-    pub fn person(&self) -> Option<&str> {
-        self.changed_by.as_deref()
-    }
-
-    pub fn actor(&self) -> String {
-        session::actor(self.changed_by.as_deref())
-    }
-
-    /// Adds a row to `postage.changes`.
-    pub fn record(
-        &self,
-        action: &str,
-        wallet: Option<&str>,
-        subject: Option<&str>,
-        detail: serde_json::Value,
-    ) {
-        let change =
-            (stamp(), action, wallet, subject, Json::from(detail), &self.reason, self.actor());
-        statement!(installation, record_change).run(change);
     }
 }

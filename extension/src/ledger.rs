@@ -10,7 +10,7 @@ use postage_core::money::Amount;
 use postage_core::wallet::{Cause, Lane, Posting, Totals};
 
 use self::lanes::Locked;
-pub use self::lanes::{open_lanes, settled, take_settlement_lane};
+pub use self::lanes::{open_lanes, take_settlement_lane};
 use crate::cluster;
 use crate::pg::session;
 use crate::pg::statement::statement;

@@ -6,6 +6,7 @@
 mod api;
 mod backlog;
 mod cache;
+mod changes;
 mod cluster;
 mod error;
 mod export;

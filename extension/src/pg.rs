@@ -1,4 +1,4 @@
-//! The border with Postgres: values, statements, entry points and errors. The only `unsafe` code.
+//! The border with Postgres: values, statements, calls and errors. All `unsafe` code but `export!`.
 #![allow(unsafe_code)]
 
 pub mod drops;

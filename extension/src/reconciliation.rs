@@ -10,8 +10,9 @@ pub mod upload;
 use postage_core::ids::{SourceId, hash64};
 use postage_core::moment::Moment;
 
+use crate::changes::Why;
 use crate::error::Result;
-use crate::installation::{self, Why};
+use crate::installation;
 use crate::pg::statement::statement;
 
 /// How many messages or findings are in memory at once.

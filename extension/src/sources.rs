@@ -40,6 +40,6 @@ pub fn find(name: &str) -> Result<Source> {
     named([name]).pop().ok_or_else(|| unknown(name))
 }
 
-pub fn unknown(name: &str) -> Error {
+fn unknown(name: &str) -> Error {
     Error::not_found("source", name, "Create it with postage.create_source(name, provider).")
 }

@@ -1,4 +1,4 @@
-//! A wallet as a spender sees it: locked, with its terms and both its lanes.
+//! A wallet as a spender sees it: locked, with its terms and its totals.
 
 use std::convert::Infallible;
 
@@ -10,7 +10,7 @@ use postage_core::wallet::{Posting, Totals, WalletState};
 
 use crate::cache::Cache;
 use crate::error::{Code, Error, Result, quoted};
-use crate::ledger::{self, Ledger};
+use crate::ledger::Ledger;
 use crate::pg::statement::statement;
 
 #[derive(Clone)]
@@ -26,10 +26,6 @@ pub struct Wallet {
 }
 
 impl Wallet {
-    pub fn find(name: &str) -> Result<Self> {
-        Self::terms(name).map(|wallet| Self { settled: ledger::settled(wallet.id), ..wallet })
-    }
-
     /// Takes the applications' lane first, so that what is read next cannot change before commit.
     pub fn lock(name: &str) -> Result<(Self, Ledger)> {
         let id = WalletId::of(name);
@@ -42,11 +38,12 @@ impl Wallet {
             static TERMS: Cache<(WalletId, Moment), Wallet> = Cache::default();
         }
         let terms_at = ledger.terms_at(id).ok_or_else(|| unknown(name))?;
-        let wallet = TERMS.with(|terms| terms.get((id, terms_at), || Self::terms(name)))?;
+        let wallet = TERMS.with(|terms| terms.get((id, terms_at), || Self::find(name)))?;
         if wallet.name == name { Ok(wallet) } else { Err(unknown(name)) }
     }
 
-    fn terms(name: &str) -> Result<Self> {
+    /// Its terms alone. Totals take [`Self::lock`].
+    pub fn find(name: &str) -> Result<Self> {
         let id = WalletId::of(name);
         let (name, currency, floor, low_balance, state) = statement!(wallets, find)
             .first((id,))

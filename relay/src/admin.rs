@@ -7,13 +7,12 @@ use std::{
 };
 
 use hyper::StatusCode;
-use postage_client::{Connection, Database, Error};
+use postage_client::{Connection, Database, Error, trouble::Trouble};
 use tokio::{sync::Mutex, time::timeout};
 
 use crate::{
     hook::{Answer, plain},
     server::Relay,
-    trouble::Trouble,
 };
 
 pub struct Admin {

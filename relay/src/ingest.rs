@@ -9,13 +9,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use postage_client::{Connection, relay::Authentic};
+use postage_client::{Connection, relay::Authentic, trouble::Trouble};
 use postage_signatures::{Kept, Provider};
 use tokio::sync::{Notify, oneshot};
 
-use crate::{body::Body, outcome::Outcome, trouble::Trouble};
+use crate::{body::Body, outcome::Outcome};
 
-/// A second keeps one slow commit from holding up every request. More only split the groups.
+/// With two, one slow commit does not hold up every request. More would only split the groups.
 pub const CONNECTIONS: usize = 2;
 
 const MAX_WAITING_PER_SOURCE: usize = 1024;
@@ -48,7 +48,7 @@ pub struct Ingest {
 }
 
 impl Ingest {
-    /// Ends once the request is committed, or is known not to be.
+    /// Ends once the request is committed, or its commit has failed or is in doubt.
     pub async fn submit(&self, request: Verified) -> Outcome {
         let (answer, outcome) = oneshot::channel();
         {

@@ -14,7 +14,6 @@ mod worker;
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::Parser;
-use postage_client::trouble;
 
 const EXAMPLES: &str = r#"Example:
   $ cat relay.toml

@@ -10,11 +10,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use postage_client::Connection;
+use postage_client::{Connection, trouble::Trouble};
 use postage_signatures::{Kept, Refusal};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use crate::{server::Relay, sources::SourceState, trouble::Trouble};
+use crate::{server::Relay, sources::SourceState};
 
 const REQUESTS_PER_SECOND: u32 = 50;
 const BYTES_PER_SECOND: u32 = 512 << 10;

@@ -10,11 +10,12 @@ use postage_client::{
     config::{Config, Keys},
     sns::Sns,
     tls,
+    trouble::Trouble,
 };
 use postage_signatures::Verifier;
 use tokio_rustls::TlsAcceptor;
 
-use crate::{outcome::Counts, quarantine::Allowance, trouble::Trouble};
+use crate::{outcome::Counts, quarantine::Allowance};
 
 pub struct Loaded {
     pub sources: BTreeMap<String, Source>,

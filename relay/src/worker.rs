@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use postage_client::{Connection, Error};
+use postage_client::{Connection, Error, trouble::Trouble};
 use tokio::{
     sync::Notify,
     time::{Instant, sleep, sleep_until, timeout},
 };
 
-use crate::{ingest::Ingest, trouble::Trouble};
+use crate::ingest::Ingest;
 
 /// These calls hold up no request, so this only has to notice a server that is gone.
 pub const TIMEOUT: Duration = Duration::from_secs(120);

@@ -34,14 +34,6 @@ FROM (SELECT unnest($1), unnest($2)) wanted (payload_sha256, variant)
 WHERE r.payload_sha256 = wanted.payload_sha256 AND r.variant = wanted.variant
 RETURNING r.payload_sha256, r.variant;
 
--- name: try_lock_requests (citus)
--- Citus locks rows of several shards only by writing them, and cannot skip one that is held. As a
--- join, this takes every shard in order, so that the later writes need none that ingest may hold.
-UPDATE postage_private.requests r SET arrivals = arrivals
-FROM (SELECT unnest($1), unnest($2)) wanted (payload_sha256, variant)
-WHERE r.payload_sha256 = wanted.payload_sha256 AND r.variant = wanted.variant
-RETURNING r.payload_sha256, r.variant;
-
 -- name: bodies
 UPDATE postage_private.requests r SET erased_at = statement_timestamp(), query = NULL, headers = NULL, url = NULL, body = NULL
 FROM (SELECT unnest($1), unnest($2)) wanted (payload_sha256, variant)

@@ -1,6 +1,5 @@
 -- name: about
--- What was cleared may come back as a new finding, unless a log has had the missing message. What a person has
--- dealt with does not.
+-- The findings that keep a new one from being made: open, settled and dismissed ones, and a cleared missing_in_log.
 SELECT f.id, f.source_id, f.sort, f.subject, f.wallet_id, f.reserved_at, f.units, f.cost, f.lines, c.id IS NULL
 FROM postage_private.findings f
 LEFT JOIN postage_private.closed_findings c ON c.id = f.id
@@ -36,7 +35,7 @@ WITH added AS (
            unnest($12)
     RETURNING id, sort
 )
-INSERT INTO postage_private.open_findings (id, last_run, found_at, source_id, sort) SELECT id, $1, $2, $3, sort FROM added;
+INSERT INTO postage_private.open_findings (id, last_run, source_id, sort) SELECT id, $1, $3, sort FROM added;
 
 -- name: shown_again
 UPDATE postage_private.open_findings SET last_run = $2 WHERE id = ANY ($1) AND last_run <> $2;

@@ -70,6 +70,7 @@ fn explain(db: &Db, relay: &Relay, dir: &Path) {
   database  {url}
   webhooks  http://{hooks}/hooks/resend and /hooks/sendgrid
   metrics   http://{admin}/metrics
+  programs  {programs}
   logs      {log}, {socket}/postgres.log
 
 In another terminal, fund a wallet and reserve a message:
@@ -94,6 +95,7 @@ And see what it did:
         psql = psql.get_program().display(),
         hooks = relay.address,
         admin = relay.admin,
+        programs = postage_tests::release_dir().display(),
         log = relay.log_path().display(),
         socket = db.cluster().dir().display(),
         secret = relay.keys.resend.shown(),

@@ -147,7 +147,7 @@ impl Account {
 
 /// Creates the accounts' sources, and sets up a relay that serves them alone.
 pub fn serving<'a>(db: &Db, accounts: impl IntoIterator<Item = &'a Account>) -> RelaySetup {
-    let mut setup = RelaySetup { config: String::new(), ..RelaySetup::new(db) };
+    let mut setup = RelaySetup { config: crate::relay::PATIENT.into(), ..RelaySetup::new(db) };
     for account in accounts {
         db.run(format!(
             "SELECT postage.create_source('{}', '{}')",

@@ -190,7 +190,9 @@ impl Session {
             if has_relay { "SELECT FROM postage_private.live FOR NO KEY UPDATE;" } else { "" };
         let maintain = format!("{wait} SELECT more FROM postage.maintain()");
         let process = || self.one::<i32>("SELECT postage.process()");
+        let start = std::time::Instant::now();
         loop {
+            assert!(!has_relay || start.elapsed() < PATIENCE, "a row stays due beside a relay");
             while process() > 0 {}
             while self.text(&maintain).ends_with('t') {}
             if process() == 0 && !(has_relay && self.one(IS_DUE)) {

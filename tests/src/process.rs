@@ -6,6 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU16, Ordering};
 
 use tempfile::TempDir;
 
@@ -154,7 +155,9 @@ impl Drop for Process {
 /// A free loopback port below the range that outgoing connections draw from, so that it is still
 /// free when its server restarts.
 pub fn free_port() -> u16 {
-    std::iter::repeat_with(|| fastrand::u16(10_000..32_000))
+    // In turn, since a port that was handed out looks free while its server is down.
+    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| fastrand::u16(..22_000).into());
+    std::iter::repeat_with(|| 10_000 + NEXT.fetch_add(1, Ordering::Relaxed) % 22_000)
         .find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok())
         .expect("the search has no end")
 }

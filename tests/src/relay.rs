@@ -25,6 +25,9 @@ provider = "resend"
 keys = [{ id = "current", env = "RESEND_KEY" }]
 "#;
 
+/// Keeps a slow machine from turning a 200 into a 503.
+pub const PATIENT: &str = "database_timeout_seconds = 60\n";
+
 pub struct Relay {
     pub process: Process,
     pub address: SocketAddr,
@@ -99,7 +102,7 @@ impl RelaySetup {
 impl Relay {
     #[track_caller]
     pub fn start(db: &Db) -> Self {
-        RelaySetup::new(db).start()
+        RelaySetup { config: format!("{PATIENT}{SOURCES}"), ..RelaySetup::new(db) }.start()
     }
 
     pub fn log_path(&self) -> PathBuf {

@@ -8,14 +8,15 @@ use postage_tests::{Db, Relay, eventually, in_parallel};
 
 use crate::restore::{PG_RESTORE, restored};
 
-const HASTY: &str = "timeout_seconds = 3\nlease_seconds = 4";
 const ANN: [&str; 1] = ["ann@example.com"];
 
 /// Has a later receipt sent, which shows that a sender has been through all that was due.
 fn flush(db: &Db, provider: &dyn Provider) -> Vec<String> {
-    let _sender = Sender::start(db, provider, "");
+    let mut sender = Sender::start(db, provider, "");
     db.run(record_sql("last", ""));
     db.wait_for(state_sql("last"), "sent");
+    // A killed sender's backend could still claim what the test records next.
+    sender.process.stop("TERM");
     db.assert_sound();
     provider.recipients().into_iter().filter(|to| to != "last@example.com").collect()
 }
@@ -109,8 +110,7 @@ fn kill_at(db: &Db, provider: &dyn Provider, step: &str) {
         Some(table) => blocker.run(format!("BEGIN; LOCK postage_private.{table} IN SHARE MODE")),
         None => provider.stall(step, true),
     }
-    let settings = if table.is_some() { HASTY } else { "timeout_seconds = 7\nlease_seconds = 8" };
-    let mut sender = Sender::start(db, provider, settings);
+    let mut sender = Sender::start(db, provider, "timeout_seconds = 7\nlease_seconds = 8");
     let blocked = format!("pg_stat_activity WHERE {} = ANY (pg_blocking_pids(pid))", blocker.pid());
     eventually("the sender is at the step", || {
         db.count(&blocked) + provider.reached(step) as i64 > 0

@@ -87,6 +87,7 @@ fn each_smtp_reply_has_its_outcome() {
         ("DATA", "421 4.4.2 Closing", "retry"),
         ("RCPT", "552 5.2.2 Mailbox is over quota", "refused"),
         ("RCPT", "550 <daily.sender@example.com> is unknown", "refused"),
+        ("RCPT", "553 5.1.2 Host unknown (dailyrelay.example: host not found)", "refused"),
         ("DATA", "554 5.7.1 Spam", "refused"),
         ("KEPT", "nonsense", "unknown"),
     ];

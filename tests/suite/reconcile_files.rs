@@ -52,6 +52,17 @@ fn every_layout_gives_the_same_line_and_its_true_number() {
             CLEAN.replace("+4520123456", "=\"4520123456\"").replace(",2,-0.0079", ",2.0,($0.0079)"),
             2,
         ),
+        (CLEAN.replace("-0.0079", "Rs. 0.0079"), 2),
+        (format!("\"{}\"\n", CLEAN.trim().replace(',', "\", \"").replace('\n', "\"\n\"")), 2),
+        (CLEAN.replace("SentDate", "Date,Time").replace("14T15:04:05Z", "14,15:04:05"), 2),
+        (
+            format!(
+                "\u{feff}Status,{0}\ndelivered,{1}\u{feff}Status,{0}\n",
+                header.replace("Status,", ""),
+                row.replace("delivered,", "")
+            ),
+            2,
+        ),
         (format!("\r\n{json}\r\n\r\n"), 2),
     ] {
         assert_eq!(read(&file, ""), (line.to_string(), READ.into()), "{file}");

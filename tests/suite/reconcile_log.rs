@@ -348,3 +348,15 @@ fn each_line_of_a_campaign_under_one_id_finds_its_own_recipient() {
         19_997
     );
 }
+
+#[test]
+fn an_address_given_as_an_id_by_mistake_is_not_kept() {
+    let db = Db::ready();
+    db.run(
+        "SELECT postage.add_log_lines('sendgrid', 'u', '{1}', '{delivered}', refs => '{ada@example.com}',
+                                      provider_message_ids => '{ada@example.com}', recipients => '{ada@example.com}');
+         SELECT postage.reconcile_log('sendgrid', 'u')",
+    );
+    assert_eq!(db.text("SELECT subject FROM postage.findings"), "line 1 of run 1");
+    assert_eq!(db.count("postage_private.findings f WHERE f::text LIKE '%ada@%'"), 0);
+}

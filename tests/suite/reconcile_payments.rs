@@ -92,3 +92,20 @@ fn the_users_relation_is_read_with_the_callers_rights() {
         db.text("SELECT subject FROM postage.findings WHERE sort = 'payment_without_receipt'");
     assert_eq!(read_as, admin.text("SELECT current_user"));
 }
+
+#[test]
+fn a_payment_that_the_trigger_could_not_read_has_no_receipt() {
+    let db = Db::fresh();
+    db.run(
+        "CREATE TABLE paid (id text, status text, amount numeric, currency text, email text);
+         SELECT postage.watch_payments('paid', 'major', settled => '{paid}');
+         INSERT INTO paid VALUES ('a', 'paid', 5, 'dollars', 'a@example.com'), (NULL, 'paid', 5, 'USD', 'b@example.com')",
+    );
+    assert_eq!(db.count("postage.receipts"), 2);
+    db.run("DELETE FROM paid WHERE id IS NULL");
+    assert_eq!(
+        db.text("SELECT matched FROM postage.reconcile_payments('paid', payment_column => 'id')"),
+        "0"
+    );
+    assert_eq!(db.text(OPEN), "payment_without_receipt|a|paid 5 DOLLARS");
+}

@@ -113,3 +113,12 @@ fn every_table_and_sequence_is_registered_for_dumps() {
         "only the mark whose absence means a restore, and what distribute() derives"
     );
 }
+
+#[test]
+fn a_first_call_that_only_leaves_a_record_does_not_look_like_a_restore() {
+    let db = Db::fresh();
+    db.run("SELECT postage.reprocess()");
+    assert_eq!(db.text("SELECT paused FROM postage.installation"), "f");
+    db.fund("acme", "100");
+    db.assert_sound();
+}

@@ -35,7 +35,8 @@ fn make_odd(session: &Session) {
 
 /// The views without what differs between any two installations: times, hashes and random ids.
 fn timeless(db: &Db) -> Vec<String> {
-    let varying = r#"\d{4}-\d\d-\d\d[ T\d:.+]*|[0-9a-f]{32,}"#;
+    // A leading id goes too: a batch numbers its parked events by fingerprint, which hashes the time.
+    let varying = r#"^\(\d+,|\d{4}-\d\d-\d\d[ T\d:.+]*|[0-9a-f]{32,}"#;
     let session = db.connect();
     let mut views = scene::relations(&session, "postage", 'v');
     let varies = ["metrics", "alerts", "requests", "seals"].map(|view| format!("postage.{view}"));
@@ -188,4 +189,14 @@ fn a_repeated_call_is_as_durable_as_the_first() {
         db.run("COMMIT");
     }
     assert!(silent.is_empty(), "{silent:#?}");
+}
+
+#[test]
+fn a_publication_of_all_tables_stops_no_write() {
+    let db = Db::single().stocked();
+    db.run("CREATE PUBLICATION everything FOR ALL TABLES");
+    scene::fill(&db);
+    db.settle();
+    assert_eq!(db.state("waiting"), "delivered|captured");
+    assert_eq!(db.count("postage_private.tallies"), 0);
 }

@@ -314,3 +314,14 @@ fn every_alert_has_a_rule_with_an_owner_and_a_runbook_entry() {
         assert!(rule.contains("owner: ") && runbook.contains(&format!("\n## {entry}\n")), "{rule}");
     }
 }
+
+#[test]
+fn no_count_or_label_from_a_relay_can_stop_maintenance() {
+    let db = Db::ready();
+    let huge = "SELECT postage.count_refusals('{resend}', '{x}', '{9223372036854775807}');";
+    db.run(huge.repeat(2));
+    let long = "SELECT postage.ingest_many('{resend}', '{resend}', '{1}', '{\"\"}', '{\"{}\"}', ARRAY[repeat('k', 3000)], '{NULL}')";
+    assert!(db.refusal(long).message.contains("key_id"));
+    db.settle();
+    assert_eq!(db.count("postage_private.tallies"), 0);
+}

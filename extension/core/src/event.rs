@@ -1,7 +1,6 @@
 //! What a provider reported, in our words.
 
-use sha2::{Digest, Sha256};
-
+use crate::ids::sha256_of_parts;
 use crate::vocabulary::vocabulary;
 
 vocabulary! {
@@ -53,11 +52,6 @@ impl Fingerprint {
     /// SHA-256 over the provider's name and then each field, all as a 4-byte big-endian length
     /// followed by the UTF-8 bytes. An absent field counts as an empty one.
     pub fn of<'a>(provider: &'a str, fields: impl IntoIterator<Item = &'a str>) -> Self {
-        let mut hash = Sha256::new();
-        for field in std::iter::once(provider).chain(fields) {
-            hash.update((field.len() as u32).to_be_bytes());
-            hash.update(field);
-        }
-        Self(hash.finalize().into())
+        Self(sha256_of_parts(std::iter::once(provider).chain(fields).map(str::as_bytes)))
     }
 }

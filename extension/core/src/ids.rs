@@ -4,14 +4,18 @@ use sha2::{Digest, Sha256};
 
 use crate::moment::Moment;
 
-/// The first 8 bytes of SHA-256 over the parts, each after its 4-byte length.
-pub fn hash64(parts: &[&[u8]]) -> i64 {
+/// SHA-256 over the parts, each after its 4-byte big-endian length.
+pub fn sha256_of_parts<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> [u8; 32] {
     let mut hash = Sha256::new();
     for part in parts {
         hash.update((part.len() as u32).to_be_bytes());
         hash.update(part);
     }
-    head(&hash.finalize().into())
+    hash.finalize().into()
+}
+
+pub fn hash64(parts: &[&[u8]]) -> i64 {
+    head(&sha256_of_parts(parts.iter().copied()))
 }
 
 /// The first 8 bytes of a hash, as a number.
@@ -45,6 +49,11 @@ pub struct MessageId {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SourceId(pub i16);
+
+impl SourceId {
+    /// Stands for every source, or for what comes from none.
+    pub const NONE: Self = Self(0);
+}
 
 /// A hash of something that finds a message. A hit is a candidate, to be checked against the text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

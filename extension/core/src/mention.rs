@@ -125,14 +125,17 @@ fn text_in_base64(text: &str, shortest: usize) -> String {
 
 /// Whether `email` is there as a whole, and not as the end or start of a longer address.
 fn has_email(text: &str, email: &str) -> bool {
-    fn goes_on(mut beyond: impl Iterator<Item = char>) -> bool {
+    fn goes_on(mut beyond: impl Iterator<Item = char>, joiners: &str) -> bool {
+        // Up to Cyrillic. Later scripts may put no space between a word and an address.
+        let is_letter = |c: char| c.is_alphanumeric() && c < '\u{530}';
         match beyond.next() {
-            Some('.' | '-' | '_') => beyond.next().is_some_and(|c| c.is_ascii_alphanumeric()),
-            next => next.is_some_and(|c| c.is_ascii_alphanumeric()),
+            Some(c) if joiners.contains(c) => beyond.next().is_some_and(is_letter),
+            next => next.is_some_and(is_letter),
         }
     }
     text.match_indices(email).any(|(at, _)| {
-        !goes_on(text[..at].chars().rev()) && !goes_on(text[at + email.len()..].chars())
+        !goes_on(text[..at].chars().rev(), ".-_'")
+            && !goes_on(text[at + email.len()..].chars(), ".-_")
     })
 }
 
@@ -204,6 +207,13 @@ mod tests {
             ("jø@bücher.example", r"J\u00d8@b\u00fccher.example", true),
             ("jo@bücher.example", "jo@xn--bcher-kva.example", true),
             ("ada@example.com", "nada@example.com x.ada@example.com ada@example.com.au \\", false),
+            (
+                "ren@example.com",
+                r"Søren@example.com s\u00f8ren@example.com o'ren@example.com",
+                false,
+            ),
+            ("ada@example.com", "to='ada@example.com'", true),
+            ("ada@example.com", "宛先ada@example.comへ", true),
             ("com", "ada@example.com com", false),
             ("@example.com", "<@example.com>", false),
             ("+45 20 12 34 56", "To=%2B4520123456&From=1", true),

@@ -51,4 +51,9 @@ impl Moment {
     pub fn timestamp(self) -> Option<jiff::Timestamp> {
         jiff::Timestamp::from_microsecond(self.0.checked_add(EPOCH_UNIX_MICROS)?).ok()
     }
+
+    /// As RFC 3339, in UTC.
+    pub fn text(self) -> Option<String> {
+        self.timestamp().map(|at| at.to_string())
+    }
 }

@@ -50,10 +50,10 @@ pub struct LegalHolds {
 }
 
 impl LegalHolds {
-    /// What a hold keeps in place of its recipient: a number's national form too.
+    /// What a hold keeps in place of its recipient: every form that it may have been reserved in.
     pub fn hashes(salt: &str, recipient: &str) -> Vec<AddressHash> {
         let address = Address::parse(recipient);
-        [address.national(), Some(address)].iter().flatten().map(|form| form.hash(salt)).collect()
+        address.reserved_forms().map(|form| Address::Text(form.into_owned()).hash(salt)).collect()
     }
 
     pub fn cover_source(&self, source: SourceId) -> bool {
@@ -79,5 +79,24 @@ impl LegalHolds {
             || wallet.is_some_and(|wallet| self.wallets.contains(&wallet))
             || reference.is_some_and(|reference| self.references.contains(reference))
             || recipient.is_some_and(is_held)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hold_on_a_number_covers_each_way_to_write_it() {
+        let forms = ["+44 7700 900123", "447700900123", "07700 900123"];
+        for held in forms {
+            let recipients =
+                LegalHolds::hashes("salt", held).into_iter().map(|hash| ("salt".into(), hash));
+            let holds = LegalHolds { recipients: recipients.collect(), ..Default::default() };
+            for form in forms {
+                assert!(holds.cover(None, None, Some(form)), "{held} and {form}");
+            }
+            assert!(!holds.cover(None, None, Some("+447700900124")));
+        }
     }
 }

@@ -3,12 +3,12 @@
 use postage_core::moment::Moment;
 use serde_json::json;
 
+use crate::changes::Why;
 use crate::error::{Error, Result};
 use crate::export::export;
-use crate::installation::{self, Why};
-use crate::ledger;
 use crate::pg::session;
 use crate::pg::statement::statement;
+use crate::{installation, ledger};
 
 export! {
     close_period(until, changed_by);
@@ -29,11 +29,6 @@ fn close_period(until: Moment, changed_by: Option<String>) -> Result<Moment> {
     }
     ledger::close_before(until);
     statement!(installation, close).run((until,));
-    why.record(
-        "close_period",
-        None,
-        None,
-        json!({ "until": until.timestamp().map(|at| at.to_string()) }),
-    );
+    why.record("close_period", None, None, json!({ "until": until.text() }));
     Ok(until)
 }

@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use crate::cluster;
+use crate::changes::Why;
 use crate::error::{Error, Result};
 use crate::export::export;
-use crate::installation::{self, Why};
 use crate::pg::session;
 use crate::pg::statement::statement;
+use crate::{cluster, installation};
 
 export! {
     distribute(shard_count);

@@ -5,16 +5,16 @@ use postage_core::ids::SourceId;
 use postage_core::moment::Moment;
 use serde_json::json;
 
+use crate::changes::Why;
 use crate::error::{Code, Error, Result};
 use crate::export::export;
 use crate::inbox::{self, Arrival};
-use crate::installation::{self, Why};
 use crate::pg::statement::statement;
 use crate::pg::value::{Bytes, Json};
 use crate::quarantine::Refused;
 use crate::sources::{self, Source};
 use crate::tally::{Figure, Tally};
-use crate::{input, worker};
+use crate::{input, installation, worker};
 
 export! {
     ingest(source, body, query, headers, key_id, url);
@@ -81,6 +81,7 @@ fn ingest_many(
         ("urls", urls.len()),
     ];
     input::parallel(names.len(), &lengths.map(|(argument, length)| (argument, Some(length))))?;
+    key_ids.iter().flatten().try_for_each(|id| input::name("key_id", id.as_str()).map(drop))?;
     installation::pollable()?;
     let known = sources::named(names.iter().map(String::as_str));
     let mut arrivals = Vec::new();
@@ -148,7 +149,7 @@ fn release_quarantined(
     let detail = json!({
         "id": id, "key_id": key_id, "outcome": outcome,
         "payload_sha256": hex::encode(inbox::payload_sha256(&body.0, &query)),
-        "received_at": received_at.timestamp().map(|at| at.to_string()),
+        "received_at": received_at.text(),
     });
     Why::default().record("release_quarantined", None, Some(&source.name), detail);
     Ok(outcome)
@@ -168,7 +169,7 @@ fn count_refusals(names: Vec<String>, reasons: Vec<String>, counts: Vec<i64>) ->
                 source.id,
                 Figure::Refused,
                 input::name("reason", reason.as_str())?,
-                count.max(0),
+                count.clamp(0, i32::MAX.into()),
             );
         }
     }
@@ -195,7 +196,7 @@ fn reprocess(
     // What no person has decided is read afresh from those requests.
     statement!(unmatched_events, forget_replayed).run((last_id,));
     statement!(stuck_requests, forget_replayed).run(());
-    let time = |at: Option<Moment>| at.and_then(Moment::timestamp).map(|at| at.to_string());
+    let time = |at: Option<Moment>| at.and_then(Moment::text);
     let detail = json!({ "since": time(since), "until": time(until), "payload_sha256": payload_sha256, "requests": queued });
     why.record("reprocess", None, source.as_deref(), detail);
     Ok(queued as i64)

@@ -4,9 +4,10 @@ use postage_core::Vocabulary;
 use postage_core::provider::Provider;
 use serde_json::json;
 
+use crate::changes::Why;
 use crate::error::{Code, Error, Result, first_difference, quoted};
 use crate::export::export;
-use crate::installation::{self, Phase, Why};
+use crate::installation::{self, Phase};
 use crate::pg::function::Row;
 use crate::pg::session;
 use crate::pg::statement::statement;

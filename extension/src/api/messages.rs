@@ -4,16 +4,16 @@ use postage_core::pricing::Funding;
 use postage_core::rules::{ChargeState, Status};
 use postage_core::wallet::{Lane, Step};
 
+use crate::changes::Why;
 use crate::error::{Code, Error, Result, quoted};
 use crate::export::export;
 use crate::holds::{self, Order};
-use crate::installation::{self, Why};
 use crate::ledger::Note;
 use crate::pg::function::{Row, Rows};
 use crate::pg::statement::statement;
 use crate::pg::value::{Decimal, Word};
 use crate::settle::{self, Settlement, Summary, sending};
-use crate::{input, sources};
+use crate::{input, installation, sources};
 
 export! {
     reserve(wallet, idempotency_key, channel, recipient, amount, units, reference);

@@ -5,16 +5,16 @@ use postage_core::receipt::Outcome;
 use serde_json::json;
 
 use super::payments::{State, state};
+use crate::changes::Why;
 use crate::error::{Code, Error, Result};
 use crate::export::export;
-use crate::installation::{self, Why};
 use crate::pg::function::Rows;
 use crate::pg::statement::statement;
 use crate::pg::value::Word;
 use crate::receipts::claim::{self, Sender};
 use crate::receipts::finish::{self, Report};
 use crate::receipts::intent::Receipt;
-use crate::{input, sources};
+use crate::{input, installation, sources};
 
 export! {
     claim_receipts(max_receipts, source, lease, idempotency_window, sent_from);

@@ -7,11 +7,11 @@ use postage_core::receipt::Stage;
 use postage_core::receipt::amounts::{self, Units};
 use serde_json::json;
 
-use super::wallets::parse_currency;
+use crate::changes::Why;
 use crate::error::{Error, Result, quoted};
 use crate::export::export;
 use crate::input;
-use crate::installation::{self, Phase, Why};
+use crate::installation::{self, Phase};
 use crate::pg::function::Row;
 use crate::pg::session;
 use crate::pg::statement::statement;
@@ -66,7 +66,7 @@ fn record_payment(
     let payment = Payment {
         id: input::name("payment", &*payment)?,
         amount,
-        currency: parse_currency(&currency)?,
+        currency: input::currency(&currency)?,
         recipient: recipient.as_deref(),
         settled_at: calendar_time(settled_at)?,
         initiated_by: optional_name("initiated_by", &initiated_by)?,
@@ -108,7 +108,7 @@ fn record_settled_row(
             Error::invalid("the trigger does not say whether amounts are in major or minor units")
         })?;
         // The error would quote a column that may hold anything.
-        let currency = parse_currency(input::name("currency", currency.as_deref())?)
+        let currency = input::currency(input::name("currency", currency.as_deref())?)
             .map_err(|_| Error::invalid("currency is not a three-letter code such as USD"))?;
         let amount = amounts::read(input::name("amount", amount.as_deref())?, units, &currency);
         Ok(Payment {
@@ -153,7 +153,7 @@ fn import_payments(
     input::parallel(payments.len(), &lengths.map(|(name, length)| (name, Some(length))))?;
     let rows = (0..payments.len()).map(|at| {
         let (payment, currency) = (input::name("payment", &*payments[at])?, &currencies[at]);
-        Ok((payment, amounts[at].0, parse_currency(currency)?, calendar_time(settled_at[at])?))
+        Ok((payment, amounts[at].0, input::currency(currency)?, calendar_time(settled_at[at])?))
     });
     let mut rows: Vec<(&str, Amount, _, Moment)> = rows.collect::<Result<_>>()?;
     // In key order, so that two imports cannot deadlock.

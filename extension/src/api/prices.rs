@@ -10,17 +10,16 @@ use postage_core::rules::ChargeOn;
 use postage_core::segments::{self, Encoding};
 use serde_json::json;
 
-use super::wallets::parse_currency;
+use crate::changes::Why;
 use crate::error::{Error, Result, quoted};
 use crate::export::export;
-use crate::input;
-use crate::installation::{self, Why};
 use crate::pg::function::Row;
 use crate::pg::session;
 use crate::pg::statement::statement;
 use crate::pg::value::{Decimal, Word};
 use crate::prices::Prices;
 use crate::wallets::Wallet;
+use crate::{input, installation};
 
 export! {
     set_policy(channel, charge_on, hold_for, wallet);
@@ -84,7 +83,7 @@ fn change_price(
     currency: &str,
     at: Option<Moment>,
 ) -> Result<()> {
-    let (channel, currency) = (input::name("channel", channel)?, parse_currency(currency)?);
+    let (channel, currency) = (input::name("channel", channel)?, input::currency(currency)?);
     let prefix = pricing::parse_prefix(prefix).ok_or_else(|| {
         Error::invalid(
             "prefix must be the start of an international number, such as 45 or +1204, or empty",
@@ -122,7 +121,7 @@ fn change_price(
         "prefix": prefix,
         "currency": currency.as_str(),
         "unit_price": unit_price.map(|price| Money::from(price).to_string()),
-        "starts_at": starts_at.timestamp().map(|at| at.to_string()),
+        "starts_at": starts_at.text(),
     });
     Why::default().record(
         if unit_price.is_some() { "set_price" } else { "end_price" },

@@ -5,16 +5,16 @@ use postage_core::money::{Amount, Money};
 use postage_core::reconciliation::Sort;
 use serde_json::json;
 
+use crate::changes::Why;
 use crate::error::{Error, Result};
 use crate::export::export;
-use crate::input;
-use crate::installation::{self, Why};
 use crate::pg::function::Row;
 use crate::pg::value::Word;
 use crate::reconciliation::findings::{self, Closing};
 use crate::reconciliation::upload::{self, GivenLine};
 use crate::reconciliation::{self, Origin, RunRow, log, lost_webhooks, payments};
 use crate::sources;
+use crate::{input, installation};
 
 export! {
     add_log_lines(source, upload, lines, statuses, refs, provider_message_ids, recipients, times, units, costs);
@@ -72,12 +72,15 @@ fn add_log_lines(
         };
         // Some providers write what they bill as a negative number.
         let cost = cell(&costs, at).map(|cost| Amount::try_from(cost.abs())).transpose();
+        // A column chosen by mistake may hold the address, and findings show ids and are sealed.
+        let recipient = text(&recipients, at);
+        let provider_id = id(&ids)?.filter(|id| Some(*id) != recipient);
         Ok(GivenLine {
             number,
             word: statuses[at].as_deref().unwrap_or_default(),
             reference: id(&refs)?,
-            provider_id: id(&ids)?.map(|id| source.provider.canonical_message_id(id)),
-            recipient: text(&recipients, at),
+            provider_id: provider_id.map(|id| source.provider.canonical_message_id(id)),
+            recipient,
             time: cell(&times, at).copied(),
             units: cell(&units, at).copied(),
             cost: cost

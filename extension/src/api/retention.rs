@@ -9,15 +9,15 @@ use postage_core::mention::Spellings;
 use postage_core::retention::{Content, LegalHolds, Scope};
 use serde_json::json;
 
+use crate::changes::Why;
 use crate::error::{Code, Error, Result, first_difference, quoted};
 use crate::export::export;
-use crate::installation::{self, Why};
 use crate::pg::function::Rows;
 use crate::pg::session;
 use crate::pg::statement::statement;
 use crate::pg::value::{Bytes, Word};
 use crate::retention::erasure::{self, Item};
-use crate::{input, settle, sources};
+use crate::{input, installation, settle, sources};
 
 export! {
     set_retention(what, keep_for, source, reason, changed_by);
@@ -52,7 +52,7 @@ fn set_retention(
         return Err(Error::invalid(message).hint("Write '90 days', '18 months' or 'forever'."));
     }
     start_change("set_retention")?;
-    let id = source.as_deref().map(sources::find).transpose()?.map_or(SourceId(0), |s| s.id);
+    let id = source.as_deref().map(sources::find).transpose()?.map_or(SourceId::NONE, |s| s.id);
     if statement!(retention, set_rule).run((Word(what), id, period)) > 0 {
         statement!(retention, restart).run((Word(what), id));
         let detail = json!({ "what": what.name(), "keep_for": period.unwrap_or("forever") });

@@ -6,14 +6,14 @@ use postage_core::wallet::Lane;
 use serde_json::json;
 
 use super::messages::{State, state};
+use crate::changes::Why;
 use crate::error::{Code, Error, Result};
 use crate::export::export;
-use crate::installation::{self, Why};
 use crate::pg::statement::statement;
-use crate::rechecks;
 use crate::settle::{self, Settlement};
 use crate::sources;
 use crate::worker::unmatched;
+use crate::{installation, rechecks};
 
 export! {
     attach(id, reference, reason, changed_by);

@@ -3,11 +3,11 @@
 use postage_core::ids::SourceId;
 use serde_json::json;
 
+use crate::changes::Why;
 use crate::error::{Error, Result};
 use crate::export::export;
-use crate::installation::{self, Why};
 use crate::pg::statement::statement;
-use crate::sources;
+use crate::{installation, sources};
 
 export! {
     set_threshold(name, value, source, reason, changed_by);
@@ -39,7 +39,7 @@ fn set_threshold(
         }
         _ => {}
     }
-    let id = source.as_deref().map(sources::find).transpose()?.map_or(SourceId(0), |s| s.id);
+    let id = source.as_deref().map(sources::find).transpose()?.map_or(SourceId::NONE, |s| s.id);
     let changed = match value {
         Some(value) => statement!(signals, set_threshold).run((&name, id, value)),
         None => statement!(signals, reset_threshold).run((&name, id)),

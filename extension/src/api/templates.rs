@@ -3,16 +3,15 @@
 use postage_core::receipt::template::{Facts, Template};
 use serde_json::json;
 
-use super::wallets::parse_currency;
+use crate::changes::Why;
 use crate::error::{Error, Result};
 use crate::export::export;
-use crate::input;
-use crate::installation::{self, Why};
 use crate::pg::function::Row;
 use crate::pg::statement::statement;
 use crate::pg::value::{Decimal, Json};
 use crate::receipts::sends::{self, Wording};
 use crate::receipts::templates::{self, Templates};
+use crate::{input, installation};
 
 export! {
     set_template(template, subject, text_body, html_body, changed_by);
@@ -49,7 +48,7 @@ fn preview_receipt(
     data: Option<Json>,
 ) -> Result<Row<(String, String, Option<String>)>> {
     let (currency, data) =
-        (parse_currency(&currency)?, Wording::new(None, data, None, None, None)?.data);
+        (input::currency(&currency)?, Wording::new(None, data, None, None, None)?.data);
     let (time_zone, now): (String, String) = statement!(templates, local_time).one(());
     let facts = Facts {
         payment: "example",

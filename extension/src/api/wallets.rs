@@ -3,14 +3,13 @@
 use postage_core::Vocabulary;
 use postage_core::ids::WalletId;
 use postage_core::moment::Moment;
-use postage_core::money::{Amount, Currency, Money};
+use postage_core::money::{Amount, Money};
 use postage_core::wallet::{Account, Cause, Posting, Step, WalletState};
 use serde_json::{Value, json};
 
+use crate::changes::Why;
 use crate::error::{Code, Error, Result, first_difference, quoted};
 use crate::export::export;
-use crate::input;
-use crate::installation::{self, Why};
 use crate::ledger::{self, Ledger, Note, Transfer};
 use crate::pg::function::Row;
 use crate::pg::session;
@@ -19,6 +18,7 @@ use crate::pg::value::{Decimal, Json, Word};
 use crate::receipts::intent::Payment;
 use crate::receipts::sends::Wording;
 use crate::wallets::Wallet;
+use crate::{input, installation};
 
 export! {
     create_wallet(wallet, currency, floor);
@@ -52,15 +52,6 @@ fn finish(wallet: Wallet, ledger: Ledger, outcome: &'static str) -> State {
     ))
 }
 
-pub fn parse_currency(currency: &str) -> Result<Currency> {
-    Currency::parse(currency).ok_or_else(|| {
-        Error::invalid(format!(
-            "currency {} is not a three-letter code such as USD",
-            quoted(currency)
-        ))
-    })
-}
-
 fn create_wallet(wallet: String, currency: String, floor: Option<Decimal>) -> Result<State> {
     open(&wallet, &currency, floor, None)
 }
@@ -85,7 +76,7 @@ fn open(
     floor: Option<Decimal>,
     opening: Option<(Posting, Amount)>,
 ) -> Result<State> {
-    let (name, currency) = (input::name("wallet", name)?, parse_currency(currency)?);
+    let (name, currency) = (input::name("wallet", name)?, input::currency(currency)?);
     let floor = floor.map(|floor| floor.0.into()).or(currency.default_floor()).ok_or_else(|| {
         Error::invalid(format!("a wallet in {} must state its floor", currency.as_str()))
             .hint("Pass floor => the amount that must stay available to absorb late charges; 0 is allowed.")
@@ -172,7 +163,7 @@ fn top_up(
             // Escaped, so that no two wallets and keys spell the same id.
             id: &format!("top_up/{}/{key}", wallet.replace('%', "%25").replace('/', "%2F")),
             amount,
-            currency: parse_currency(&state.0.1)?,
+            currency: input::currency(&state.0.1)?,
             recipient: Some(recipient),
             settled_at: session::transaction_start(),
             initiated_by,

@@ -103,7 +103,7 @@ pub fn read(wallets: &Vec<WalletId>, lane: Lane) -> HashMap<WalletId, Locked> {
 }
 
 /// The sum of a wallet's settlement lanes.
-pub fn settled(wallet: WalletId) -> Totals {
+fn settled(wallet: WalletId) -> Totals {
     let lanes = statement!(lanes, settled).rows((wallet,));
     lanes.into_iter().fold(Totals::default(), |sum, (balance, held)| sum + Totals { balance, held })
 }

@@ -7,8 +7,9 @@ use postage_core::receipt::Stage;
 
 use super::outbox::{self, Step};
 use super::sends::{self, NewSend, Wording};
+use crate::changes::Why;
 use crate::error::{Error, Result, first_difference};
-use crate::installation::{self, Why};
+use crate::installation;
 use crate::pg::session;
 use crate::pg::statement::statement;
 use crate::pg::value::Word;

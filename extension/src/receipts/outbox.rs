@@ -1,4 +1,4 @@
-//! Locked rows of the outbox, and the only writer of a receipt's stage.
+//! Locked rows of the outbox, and the moves between a receipt's stages.
 
 use foldhash::HashMap;
 use postage_core::ids::{SourceId, WalletId};

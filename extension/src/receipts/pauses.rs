@@ -12,7 +12,7 @@ use crate::pg::value::Word;
 const PROBE_INTERVAL: Span = Span::seconds(10);
 
 fn key(source: Option<SourceId>) -> SourceId {
-    source.unwrap_or(SourceId(0))
+    source.unwrap_or(SourceId::NONE)
 }
 
 /// How many of the wanted receipts may be claimed now: none in a pause, and one to test its end.

@@ -8,9 +8,9 @@ use postage_core::money::Amount;
 use postage_core::receipt::template::{self, MAX_BODY, MAX_DATA, MAX_SUBJECT};
 use postage_core::receipt::{self, Content};
 
+use crate::changes::Why;
 use crate::error::{Error, Result};
 use crate::input;
-use crate::installation::Why;
 use crate::pg::session;
 use crate::pg::statement::statement;
 use crate::pg::value::Json;
@@ -18,7 +18,7 @@ use crate::pg::value::Json;
 pub const NO_ADDRESS: &str =
     "its address is missing or unusable: correct it with postage.resend_receipt";
 
-/// A template and its data, content, or once it is rendered all three.
+/// A template with its data, or the content itself. Once a template is rendered it has both.
 #[derive(Clone, Default)]
 pub struct Wording {
     pub template: Option<String>,

@@ -11,7 +11,8 @@ use postage_core::rules::{Fact, Seen, Status};
 use serde_json::Value;
 
 use super::Run;
-use crate::installation::{self, Why};
+use crate::changes::Why;
+use crate::installation;
 use crate::pg::statement::statement;
 use crate::pg::value::{Json, Word, column};
 

@@ -10,9 +10,9 @@ use serde_json::json;
 
 use super::booked::Message;
 use super::findings::{self, Closing, Stored, kind_of};
+use crate::changes::Why;
 use crate::error::Result;
 use crate::inbox::{self, Arrival, LOG_KEY};
-use crate::installation::Why;
 use crate::pg::statement::statement;
 use crate::pg::value::column;
 use crate::sources;

@@ -10,7 +10,7 @@ use super::findings::Finding;
 use super::{Origin, PAGE, Period, Run, RunRow};
 
 /// No source has this id.
-const PAYMENTS: SourceId = SourceId(0);
+const PAYMENTS: SourceId = SourceId::NONE;
 
 /// `found` is all that holds now, within the period and among the open findings.
 pub fn record(origin: Origin, period: Period, counts: (i64, i64), found: Vec<Finding>) -> RunRow {

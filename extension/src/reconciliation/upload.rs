@@ -74,7 +74,9 @@ pub fn add(source: &Source, upload: &str, lines: &[GivenLine]) -> Result<i64> {
         column(lines, |line| line.number),
         column(&found, |found| found.map(|(id, _)| id.wallet)),
         column(&found, |found| found.map(|(id, _)| id.reserved_at)),
-        column(lines, |line| line.provider_id.or(line.reference)),
+        column(lines, |line| {
+            line.provider_id.or(line.reference.filter(|id| Some(*id) != line.recipient))
+        }),
         column(lines, |line| presentable(line.word)),
         &kinds,
         column(lines, |line| line.time),

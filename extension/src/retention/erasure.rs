@@ -8,10 +8,10 @@ use postage_core::mention::Spellings;
 use postage_core::moment::Moment;
 
 use super::purge::{self, Addressed, Fate, Mode, Purge, StoredRequest, firsts};
-use crate::installation::{self, Why};
+use crate::changes::Why;
 use crate::pg::statement::statement;
 use crate::pg::value::column;
-use crate::quarantine;
+use crate::{installation, quarantine};
 
 /// What it is, which one, what became of it, and for a request its events about other people.
 pub type Item = (&'static str, String, &'static str, Option<i32>);

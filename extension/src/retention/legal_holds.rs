@@ -3,11 +3,11 @@
 use postage_core::address::AddressHash;
 use postage_core::event::Event;
 use postage_core::ids::{Alias, SourceId, WalletId};
-use postage_core::moment::Moment;
 use postage_core::retention::{LegalHolds, Scope};
 
 use crate::pg::statement::statement;
 use crate::pg::value::{Word, column};
+use crate::provider_ids;
 use crate::sources;
 
 /// They stay as read for as long as the caller holds the maintenance lock.
@@ -57,8 +57,8 @@ pub fn cover_events(
     let by_id = || {
         let ids = events.iter().filter_map(|event| event.provider_message_id.as_deref());
         let aliases: Vec<Alias> = ids.map(|id| Alias::provider_id(source, id)).collect();
-        let found: Vec<(Alias, WalletId, Moment)> = statement!(provider_ids, find).rows((aliases,));
-        let keys = (column(&found, |row| row.1), column(&found, |row| row.2));
+        let found: Vec<_> = provider_ids::find(aliases).into_values().flatten().collect();
+        let keys = (column(&found, |id| id.wallet), column(&found, |id| id.reserved_at));
         statement!(legal_holds, messages_with_ids).rows(keys)
     };
     let attached: Vec<(String,)> = statement!(legal_holds, attached_to).rows((payload_sha256,));

@@ -12,7 +12,7 @@ use crate::backlog::Key;
 use crate::pg::session;
 use crate::pg::statement::statement;
 use crate::pg::value::{Bytes, column};
-use crate::{installation, settle, sources};
+use crate::{cluster, installation, settle, sources};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -79,7 +79,9 @@ impl Purge {
             Content::Bodies,
             judged,
             |keys| match self.mode {
-                Mode::Retention => statement!(deletions, try_lock_requests).rows(columns(&keys)),
+                Mode::Retention if !cluster::is_distributed() => {
+                    statement!(deletions, try_lock_requests).rows(columns(&keys))
+                }
                 _ => statement!(deletions, lock_requests).rows(columns(&keys)),
             },
             |keys| statement!(deletions, bodies).rows(columns(&keys)),
@@ -186,7 +188,7 @@ pub fn firsts<T>(rows: Vec<(T,)>) -> Vec<T> {
     rows.into_iter().map(|(first,)| first).collect()
 }
 
-/// The events of one request, read alone so that memory stays bounded. None if it is unreadable.
+/// The events of one request, read alone so that memory stays bounded. Empty if it is erased or unreadable.
 pub fn events((payload_sha256, variant, source): &StoredRequest) -> Vec<Event> {
     session::check_for_interrupts();
     let stored: Option<(Provider, String, String, Bytes)> =

@@ -6,7 +6,7 @@ mod numbers;
 mod rows;
 mod times;
 
-use std::{collections::VecDeque, io::Read};
+use std::{borrow::Cow, collections::VecDeque, io::Read};
 
 use anyhow::{Context, Result, bail, ensure};
 use encoding_rs::Encoding;
@@ -120,7 +120,7 @@ impl Log {
             },
             message_id: text(Field::MessageId)?,
             recipient: text(Field::Recipient)?,
-            time: row.get(Field::Time).map(|cell| self.times.read(cell)).transpose()?,
+            time: when(row).map(|text| self.times.read(&text)).transpose()?,
             segments: row.get(Field::Segments).map(numbers::whole).transpose()?,
             cost_millionths: row.get(Field::Cost).map(cost).transpose()?,
         }))
@@ -148,6 +148,14 @@ impl Log {
             [(true, columns), (self.skipped > 0, skipped), (self.times.assumed_utc, zone.into())];
         notes.into_iter().filter_map(|(applies, note)| applies.then_some(note)).collect()
     }
+}
+
+/// The time's cell, with the time of day where that has a column of its own.
+fn when(row: &Row) -> Option<Cow<'_, str>> {
+    let cell = row.get(Field::Time)?;
+    let is_date = !cell.contains(':') && cell.parse::<f64>().is_err();
+    let clock = row.get(Field::Clock).filter(|clock| is_date && clock.contains(':'));
+    Some(clock.map_or(cell.into(), |clock| format!("{cell} {clock}").into()))
 }
 
 /// Text that finds a message, so that damage to it would silently find none.

@@ -5,7 +5,6 @@ mod check;
 mod fixture;
 mod log;
 mod output;
-mod quarantine;
 mod reconcile;
 mod replay;
 mod report;

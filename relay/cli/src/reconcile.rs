@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use postage_client::{
     Connection,
-    operator::reconciliation::{Finding, Run, Upload},
+    operator::reconciliation::{Finding, Period, Run, Upload},
 };
 
 use crate::{
@@ -75,7 +75,7 @@ pub async fn run(options: Options) -> Result<Status> {
                     "--csv would overwrite the log"
                 );
             }
-            let reconciled = reconcile_log(&mut database, &options, source, file).await;
+            let reconciled = reconcile_log(&mut database, &options, source, file, period).await;
             reconciled.with_context(|| file.display().to_string())?
         }
         (.., relation) => {
@@ -108,6 +108,7 @@ async fn reconcile_log(
     options: &Options,
     source: &str,
     file: &Path,
+    period: Period,
 ) -> Result<(Run, Vec<String>)> {
     let sources = database.sources().await?;
     let known = sources.iter().find(|known| known.source == source).ok_or_else(|| {
@@ -136,8 +137,7 @@ async fn reconcile_log(
     progress.set_message("comparing");
     let log = log.into_inner();
     let name = file.file_name().unwrap_or(file.as_os_str()).to_string_lossy();
-    let run =
-        database.reconcile_log(upload, options.period.period()?, &name, &log.sha256()).await?;
+    let run = database.reconcile_log(upload, period, &name, &log.sha256()).await?;
     Ok((run, log.notes()))
 }
 

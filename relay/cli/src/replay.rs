@@ -7,11 +7,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use http_body_util::{BodyExt, Full, Limited};
-use hyper::{Request, Uri, body::Bytes, header::HOST};
-use hyper_util::rt::TokioIo;
+use hyper::{Request, Uri, header::HOST};
 use postage_client::{
-    Connection,
+    Connection, http,
     operator::{
         evidence::ParsedEvent,
         replay::{Effects, TestMessage, WALLET},
@@ -190,20 +188,15 @@ async fn settled(database: &mut Connection, source: &str) -> Result<Effects> {
 async fn post(url: &Uri, signed: &Signed) -> Result<String> {
     let authority = url.authority().context("the URL has no host")?;
     let address = format!("{}:{}", authority.host(), authority.port_u16().unwrap_or(80));
-    let stream = TokioIo::new(TcpStream::connect(address).await?);
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
-    tokio::spawn(connection);
+    let mut connection = http::handshake(TcpStream::connect(address).await?).await?;
     let target = format!("{}?{}", url.path(), signed.query);
     let mut request = Request::builder().method(&signed.method).uri(target.trim_end_matches('?'));
     for (name, value) in &signed.headers {
         request = request.header(*name, value);
     }
-    let request =
-        request.header(HOST, authority.as_str()).body(Full::<Bytes>::from(signed.body.clone()))?;
-    let (head, body) = sender.send_request(request).await?.into_parts();
-    let word =
-        Limited::new(body, 100).collect().await.map(|body| body.to_bytes()).unwrap_or_default();
-    Ok(format!("{} {}", head.status.as_u16(), String::from_utf8_lossy(&word)))
+    let request = request.header(HOST, authority.as_str()).body(signed.body.clone().into())?;
+    let (head, word) = http::exchange(&mut connection, request).await?;
+    Ok(format!("{} {:.100}", head.status.as_u16(), String::from_utf8_lossy(&word)))
 }
 
 fn show(steps: &[(String, Effects)]) {

@@ -1,5 +1,7 @@
 //! `postage verify`: judges stored evidence again, as of the time that it arrived.
 
+mod quarantine;
+
 use std::{collections::BTreeMap, path::PathBuf, time::SystemTime};
 
 use anyhow::{Result, ensure};
@@ -18,7 +20,6 @@ use crate::{
     calendar::{PeriodOptions, shown, unix_seconds},
     connect,
     output::{self, count, grouped, say},
-    quarantine,
 };
 
 const EXAMPLES: &str = "\

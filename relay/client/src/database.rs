@@ -101,7 +101,7 @@ impl Database {
     }
 
     /// Takes a URL or `key=value` pairs, as libpq does.
-    pub fn parse(text: &str) -> anyhow::Result<Self> {
+    fn parse(text: &str) -> anyhow::Result<Self> {
         let (config, tls) = connection_string::parse(text.trim())?;
         tls.connector()?;
         Ok(Self { config, tls })
@@ -127,7 +127,7 @@ pub struct Connection {
 
 impl Connection {
     /// Runs one statement as a READ COMMITTED transaction of its own. `Ok` means committed.
-    pub async fn call(
+    pub(crate) async fn call(
         &mut self,
         sql: &str,
         parameters: &[Parameter<'_>],
@@ -160,7 +160,7 @@ impl Connection {
     }
 
     /// As [`Self::call`], for a statement that gives exactly one row.
-    pub async fn call_one(
+    pub(crate) async fn call_one(
         &mut self,
         sql: &str,
         parameters: &[Parameter<'_>],

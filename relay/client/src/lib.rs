@@ -4,6 +4,7 @@
 
 pub mod config;
 mod database;
+pub mod http;
 pub mod operator;
 pub mod relay;
 pub mod secret;
@@ -12,5 +13,6 @@ pub mod sns;
 pub mod tls;
 pub mod trouble;
 
-pub use database::{Connection, Database, Error, Parameter};
-pub use tokio_postgres::{Row, types::Type};
+use database::Parameter;
+pub use database::{Connection, Database, Error};
+use tokio_postgres::{Row, types::Type};

@@ -59,13 +59,6 @@ pub struct Report {
 }
 
 impl Connection {
-    /// A source's provider and the field that carries the reference.
-    pub async fn source(&mut self, name: &str) -> Result<Option<(String, String)>, Error> {
-        let sql = "SELECT provider, reference_field FROM postage.sources WHERE source = $1";
-        let rows = self.call(sql, &[(&name, Type::TEXT)]).await?;
-        Ok(rows.first().map(|row| (row.get(0), row.get(1))))
-    }
-
     /// After an error nothing may be sent, even though the claim may have been committed.
     pub async fn claim_receipts(&mut self, count: u16, terms: &Terms) -> Result<Vec<Claim>, Error> {
         let window = terms.idempotency_window.map(|window| window.as_secs_f64());

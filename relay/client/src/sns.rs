@@ -2,20 +2,17 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use http_body_util::{BodyExt, Empty, Limited};
 use hyper::{Request, StatusCode, Uri, header::HOST};
-use hyper_util::rt::TokioIo;
 use postage_signatures::{Refusal, Verdict, Verifier};
 use tokio::{net::TcpStream, sync::Mutex, time::timeout};
 use tokio_rustls::TlsConnector;
 
-use crate::{config::Config, tls};
+use crate::{config::Config, http, tls};
 
 /// SNS waits 15 seconds for our answer.
 const TIMEOUT: Duration = Duration::from_secs(5);
-const MAX_ANSWER_BYTES: usize = 64 << 10;
 
 pub struct Sns {
     connect_to: Option<String>,
@@ -76,16 +73,9 @@ impl Sns {
         let address = self.connect_to.clone().unwrap_or_else(|| format!("{host}:443"));
         let stream = TcpStream::connect(address).await?;
         let stream = connector.connect(host.to_owned().try_into()?, stream).await?;
-        let (mut sender, connection) =
-            hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-        let request =
-            Request::get(target.as_str()).header(HOST, host).body(Empty::<Bytes>::new())?;
-        let exchange = async move {
-            let (head, body) = sender.send_request(request).await?.into_parts();
-            let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await;
-            Ok((head.status, body.map_err(|error| anyhow!(error))?.to_bytes()))
-        };
-        tokio::join!(exchange, connection).0
+        let request = Request::get(target.as_str()).header(HOST, host).body(Default::default())?;
+        let (head, body) = http::exchange(&mut http::handshake(stream).await?, request).await?;
+        Ok((head.status, body))
     }
 }
 

@@ -122,15 +122,23 @@ pub async fn run(path: &Path) -> Result<()> {
 async fn find_source(database: &mut Connection, name: &str) -> Result<Source> {
     let mut trouble = Trouble::default();
     loop {
-        let found = match database.source(name).await {
+        let sources = match database.sources().await {
+            // A cancel or a shutdown says nothing about the config.
+            Err(Error::Refused { code, .. }) if code.starts_with("57") => None,
             Err(error @ (Error::Refused { .. } | Error::Incompatible(_))) => bail!(error),
             result => trouble.note("reading the source", result),
         };
-        if let Some(found) = found {
-            let (provider, reference_field) = found.with_context(|| {
-                format!("the database has no source {name:?}: create it with postage.create_source")
-            })?;
-            return Ok(Source { provider: provider.parse()?, reference_field });
+        if let Some(sources) = sources {
+            let found =
+                sources.into_iter().find(|known| known.source == name).with_context(|| {
+                    format!(
+                        "the database has no source {name:?}: create it with postage.create_source"
+                    )
+                })?;
+            return Ok(Source {
+                provider: found.provider.parse()?,
+                reference_field: found.reference_field,
+            });
         }
         sleep(POLL).await;
     }

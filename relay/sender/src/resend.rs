@@ -1,31 +1,27 @@
 //! Resend's API, with the reference as idempotency key.
 
 use std::{
+    io,
     path::PathBuf,
     time::{Duration, SystemTime},
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full, Limited};
+use http_body_util::Full;
 use hyper::{
     Request, Uri,
-    client::conn::http1::{self, SendRequest},
     header::{AUTHORIZATION, CONTENT_TYPE, HOST, RETRY_AFTER, USER_AGENT},
     http::response::Parts,
 };
-use hyper_util::rt::TokioIo;
 use postage_client::{
+    http::{Connection, exchange, handshake},
     sender::{Claim, Outcome},
     tls,
 };
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    net::TcpStream,
-    time::Instant,
-};
+use tokio::{net::TcpStream, time::Instant};
 use tokio_rustls::TlsConnector;
 
 use crate::{
@@ -33,11 +29,8 @@ use crate::{
     transport::{Answer, Idle, Source, step},
 };
 
-/// Resend keeps a key for 24 hours. The last one is left as a margin.
+/// Resend keeps a key for 24 hours, of which one is left as a margin.
 pub const IDEMPOTENCY_WINDOW: Duration = Duration::from_secs(23 * 3_600);
-const MAX_ANSWER_BYTES: usize = 64 << 10;
-
-type Connection = SendRequest<Full<Bytes>>;
 
 pub struct Resend {
     server: (String, u16),
@@ -85,7 +78,16 @@ impl Resend {
         let request = self.request(claim, source);
         let request = request.map_err(|fault| Answer::fault(Outcome::Unauthorized, fault))?;
         let mut connection = step(deadline, Outcome::Retry, async {
-            self.connection().await.map_err(|fault| Answer::fault(Outcome::Retry, fault))
+            self.connection().await.map_err(|fault| {
+                // This is how rustls reports a peer that it refuses.
+                let is_untrusted = fault
+                    .downcast_ref()
+                    .is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::InvalidData);
+                Answer::fault(
+                    if is_untrusted { Outcome::Unauthorized } else { Outcome::Retry },
+                    fault,
+                )
+            })
         })
         .await?;
         let (head, body) = step(deadline, Outcome::Unknown, async {
@@ -135,23 +137,6 @@ impl Resend {
             None => handshake(stream).await,
         }
     }
-}
-
-async fn handshake(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-) -> Result<Connection> {
-    let (connection, driver) = http1::handshake(TokioIo::new(stream)).await?;
-    tokio::spawn(driver);
-    Ok(connection)
-}
-
-async fn exchange(
-    connection: &mut Connection,
-    request: Request<Full<Bytes>>,
-) -> Result<(Parts, Bytes)> {
-    let (head, body) = connection.send_request(request).await?.into_parts();
-    let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await;
-    Ok((head, body.map_err(|error| anyhow!(error))?.to_bytes()))
 }
 
 fn answer(head: &Parts, body: &[u8]) -> Answer {

@@ -178,7 +178,10 @@ fn failure(error: &Error, about: About, unanswered: Outcome) -> Answer {
     let words = error.to_string().to_lowercase();
     // Servers report a fault of the account at whichever command they like, and codes alone do not
     // tell it from a fault of the recipient. What a reply quotes is the customer's text, not theirs.
-    let own: Vec<&str> = words.split_whitespace().filter(|word| !word.contains('@')).collect();
+    let is_domain =
+        |word: &str| word.split('.').skip(1).any(|part| part.starts_with(char::is_alphabetic));
+    let own: Vec<&str> =
+        words.split_whitespace().filter(|word| !word.contains('@') && !is_domain(word)).collect();
     let own = own.join(" ");
     let says = |signs: &[&str]| signs.iter().any(|sign| own.contains(sign));
     let outcome = if says(&["quota", "daily", "monthly", "credits", "5.4.5"])

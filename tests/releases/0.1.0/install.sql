@@ -1,6 +1,6 @@
 -- Files are joined in name order into the install script:
---   0x schemas and roles   1x tables   2x internal functions and views   3x-7x what users see
---   9x what applies to every object: guards, dumps, privileges, column comments
+--   0x schemas and roles   1x tables   2x internal functions and views   3x-8x what users see
+--   9x what applies to every object: guards, dumps, privileges, storage, column comments
 
 DO $$
 DECLARE
@@ -146,7 +146,6 @@ CREATE TABLE postage_private.lanes (
 -- Not unique, as that check walks every version of the row, which makes a transaction of many
 -- calls quadratic. A lane is created with its wallet or under its worker's lock.
 CREATE INDEX lanes_by_wallet ON postage_private.lanes (wallet_id, lane);
-ALTER TABLE postage_private.lanes REPLICA IDENTITY FULL;
 
 -- Every movement of money but holds, which are the messages themselves.
 CREATE TABLE postage_private.transfers (
@@ -306,7 +305,6 @@ CREATE TABLE postage_private.repeats (
     payload_sha256 bytea NOT NULL
 );
 CREATE INDEX ON postage_private.repeats (fingerprint);
-ALTER TABLE postage_private.repeats REPLICA IDENTITY FULL;  -- so that Citus can move its shards
 
 CREATE SEQUENCE postage_private.review_ids;
 
@@ -374,7 +372,7 @@ CREATE INDEX ON postage_private.requests (received_at);
 CREATE TABLE postage_private.backlog_runs (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     received_at timestamptz NOT NULL,
-    queued_at timestamptz NOT NULL DEFAULT statement_timestamp(),  -- later than that for a replay or a retry
+    queued_at timestamptz NOT NULL DEFAULT statement_timestamp(),  -- later than received_at for a replay or a retry
     size integer NOT NULL,  -- of all its bodies
     source_id smallint NOT NULL,
     failures smallint NOT NULL DEFAULT 0,
@@ -387,8 +385,7 @@ CREATE TABLE postage_private.backlog_runs (
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000, vacuum_truncate = false);
 
 CREATE VIEW postage_private.backlog AS
-SELECT id, unnest(payloads) AS payload_sha256, unnest(variants) AS variant, source_id, received_at, queued_at, failures,
-       is_replay
+SELECT id, unnest(payloads) AS payload_sha256, unnest(variants) AS variant, source_id, received_at, failures, is_replay
 FROM postage_private.backlog_runs;
 
 -- Requests that wait for a person: malformed, or failing again and again.
@@ -618,7 +615,6 @@ CREATE INDEX ON postage_private.findings (run);
 CREATE TABLE postage_private.open_findings (
     id bigint PRIMARY KEY,
     last_run bigint NOT NULL,
-    found_at timestamptz NOT NULL,
     source_id smallint NOT NULL,
     sort text NOT NULL
 );
@@ -799,7 +795,7 @@ CREATE AGGREGATE postage_private.chain(start bytea, entry bytea) (
     SFUNC = postage_private.next_link, STYPE = bytea, PARALLEL = SAFE
 );
 
--- A range, which the catalog's index can find.
+-- The private views whose names start with the prefix, as a range so that the catalog's index finds them.
 CREATE FUNCTION postage_private.views_named(prefix text) RETURNS SETOF regclass
     LANGUAGE sql STABLE AS $$
     SELECT oid::regclass FROM pg_class
@@ -2220,6 +2216,7 @@ BEGIN
             ) p
             FULL JOIN (
                 SELECT payment COLLATE "C", amount, currency COLLATE "C", settled_at, origin FROM postage.receipts
+                WHERE amount IS NOT NULL  -- a row that the trigger could not read has no intent
             ) r ON r.payment = p.payment
             -- A top-up's payment is in this ledger, and need not be in the user's.
             WHERE (p.is_there OR r.origin <> 'top_up')
@@ -2304,7 +2301,7 @@ CREATE FUNCTION postage_private.mentions(content bytea, recipient text) RETURNS 
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 100 AS 'MODULE_PATHNAME', 'postage_mentions';
 CREATE FUNCTION postage_private.mentions(content text, recipient text) RETURNS boolean
     LANGUAGE sql STABLE PARALLEL SAFE RETURN postage_private.mentions(convert_to(content, 'UTF8'), recipient);
--- Also inside a longer word, as keys and names hold an address.
+-- Like mentions(), but also inside a longer word, as in the key welcome-ada@example.com.
 CREATE FUNCTION postage_private.embeds(name text, recipient text) RETURNS boolean
     LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE COST 100 AS 'MODULE_PATHNAME', 'postage_embeds';
 
@@ -2728,7 +2725,7 @@ CREATE FUNCTION postage.distribute(shard_count integer DEFAULT 32) RETURNS boole
 COMMENT ON FUNCTION postage.distribute IS
     'Spreads this installation, empty or in use, over the workers of a Citus cluster; false if it already is. Other calls wait meanwhile.';
 -- postage.metrics joins every view named metrics_*, and postage.alerts every view named alerts_*.
--- None of them may read more rows as history or a queue grows.
+-- None of them may read more rows as messages, events or a queue grow.
 
 -- `recent` covers this hour and the one before it, and `day` the 24 hours before those.
 CREATE VIEW postage_private.counts AS
@@ -3010,7 +3007,7 @@ SELECT queue.queued, queue.oldest_seconds,
             ORDER BY due_at
             LIMIT 2000))) AS uncertain
 FROM (
-    SELECT count(*) AS queued, greatest(extract(epoch FROM clock_timestamp() - least(min(due_at), clock_timestamp())), 0) AS oldest_seconds
+    SELECT count(*) AS queued, greatest(extract(epoch FROM clock_timestamp() - min(due_at)), 0) AS oldest_seconds
     FROM (SELECT due_at FROM postage_private.outbox WHERE state IN ('queued', 'sending') ORDER BY due_at LIMIT 2000) head
 ) queue;
 
@@ -3257,13 +3254,14 @@ CREATE EVENT TRIGGER pg_postage_guard_drop ON ddl_command_start WHEN TAG IN ('DR
     EXECUTE FUNCTION postage_private.guard_drop();
 ALTER EVENT TRIGGER pg_postage_guard_drop ENABLE ALWAYS;
 -- pg_dump silently leaves out the rows of an extension's table unless it is registered.
+-- Without live a restored copy is paused, and distribute() rebuilds message_references.
 DO $$
 DECLARE
     stored regclass;
 BEGIN
     FOR stored IN
         SELECT oid FROM pg_class
-        WHERE relnamespace = 'postage_private'::regnamespace AND relkind IN ('r', 'S') 
+        WHERE relnamespace = 'postage_private'::regnamespace AND relkind IN ('r', 'S')
           AND relname NOT IN ('live', 'message_references')
         ORDER BY oid
     LOOP
@@ -3286,6 +3284,9 @@ BEGIN
     FOR routine IN
         SELECT oid FROM pg_proc
         WHERE pronamespace IN ('postage'::regnamespace, 'postage_private'::regnamespace) AND prosecdef
+          -- The library sets this path around any statement that runs without it. Most calls of reserve
+          -- run no statement, and the clause would be a tenth of their work.
+          AND oid <> 'postage.reserve'::regproc
     LOOP
         EXECUTE format('ALTER FUNCTION %s SET search_path = pg_catalog, pg_temp', routine);
     END LOOP;
@@ -3309,6 +3310,21 @@ BEGIN
           AND 'lz4' IN (SELECT unnest(enumvals) FROM pg_settings WHERE name = 'default_toast_compression')
     LOOP
         EXECUTE statement;
+    END LOOP;
+END $$;
+
+-- Without a replica identity, Citus cannot move a table's shards, and a publication of all tables
+-- makes its updates and deletes fail.
+DO $$
+DECLARE
+    keyless regclass;
+BEGIN
+    FOR keyless IN
+        SELECT oid FROM pg_class c
+        WHERE relnamespace = 'postage_private'::regnamespace AND relkind = 'r'
+          AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary)
+    LOOP
+        EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', keyless);
     END LOOP;
 END $$;
 -- The comments on the columns of all public views and types. A description is written once, under
@@ -3379,7 +3395,7 @@ BEGIN
             ('distributed', 'True once distribute() has spread the tables over Citus.'),
             ('reference_field', 'The metadata field in which the provider hands back the reference.'),
             ('changed_at', 'When the change was made.'),
-            ('action', 'The function that made it.'),
+            ('action', 'The function that made it; create_wallet also for import_wallet.'),
             ('changed_by', 'The database user, and the person if the caller named one.'),
             ('changes.subject', 'What it concerned besides a wallet, such as a source, channel or reference.'),
             ('changes.detail', 'What changed, as JSON.'),
@@ -3471,6 +3487,8 @@ BEGIN
             ('receipt_state.state', 'The receipt''s state, as in postage.receipts.'),
             ('receipts.state', 'queued, sending, waiting, uncertain, sent, failed, cancelled or sent_elsewhere.'),
             ('receipts.reference', 'The reference of its latest message.'),
+            ('receipts.status', 'The status of its latest message. NULL until that is first claimed.'),
+            ('receipts.charge_state', 'As in postage.messages. For a billed receipt, NULL until its message is first claimed.'),
             ('receipts.recorded_at', 'When the payment was recorded.'),
             ('receipts.wallet', 'The wallet that is billed for the receipt. NULL if it is unbilled.'),
             ('settled_at', 'When the payment settled, as the application says.'),
@@ -3497,6 +3515,7 @@ BEGIN
             ('receipt_events.reason', 'Why that was decided.'),
             ('receipt_events.status', 'The message''s status after this event.'),
             ('by_operator', 'True for pause_sending(), which stops every sender; false for a provider''s refusal.'),
+            ('sending_pauses.reason', 'The operator''s reason, or the provider''s refusal: unauthorized or over_quota.'),
             ('sending_pauses.until', 'When the provider is next tried. NULL for an operator''s pause.'),
             ('paused_by', 'The operator or sender whose call started the pause.'),
             ('requested_at', 'When this message was asked for.'),

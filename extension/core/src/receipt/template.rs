@@ -2,7 +2,7 @@
 //!
 //! They run inside the database, so their work is bounded. Fuel bounds time and a capped writer the
 //! output. Memory is bounded by leaving out all that builds new values: assignment, arithmetic,
-//! concatenation and literals of lists.
+//! concatenation, and lists of more than one item.
 
 use std::collections::BTreeMap;
 use std::io;

@@ -10,19 +10,21 @@ pub enum Field {
     MessageId,
     Recipient,
     Time,
+    /// The time of day, where [`Self::Time`] is only a date.
+    Clock,
     Segments,
     Cost,
 }
 
-pub const FIELDS: [Field; 8] = {
+pub const FIELDS: [Field; 9] = {
     use Field::*;
-    [Status, Subtype, Reference, MessageId, Recipient, Time, Segments, Cost]
+    [Status, Subtype, Reference, MessageId, Recipient, Time, Clock, Segments, Cost]
 };
 
 impl Field {
     /// As in its flag.
     pub fn name(self) -> &'static str {
-        ["status", "subtype", "reference", "id", "recipient", "time", "segments", "cost"]
+        ["status", "subtype", "reference", "id", "recipient", "time", "clock", "segments", "cost"]
             [self as usize]
     }
 
@@ -64,6 +66,7 @@ impl Field {
                 "date",
                 "time",
             ],
+            Self::Clock => &["time", "timeofday"],
             Self::Segments => &["numsegments segments segmentcount parts units"],
             Self::Cost => &["totalprice", "price cost"],
         }
@@ -93,6 +96,9 @@ pub struct ColumnOptions {
     /// When it happened
     #[arg(long, value_name = "NAME")]
     time_column: Option<String>,
+    /// The time of day, where that column has only the date
+    #[arg(long, value_name = "NAME")]
+    clock_column: Option<String>,
     /// The number of SMS parts
     #[arg(long, value_name = "NAME")]
     segments_column: Option<String>,
@@ -126,6 +132,7 @@ impl Finder {
             &options.id_column,
             &options.recipient_column,
             &options.time_column,
+            &options.clock_column,
             &options.segments_column,
             &options.cost_column,
         ];
@@ -163,7 +170,8 @@ impl Finder {
 
     /// How many fields these names would fill, which tells a header from a title.
     pub fn score(&self, names: &[String]) -> usize {
-        FIELDS.iter().filter(|field| !self.places(**field, names).is_empty()).count()
+        let fields = FIELDS.into_iter().filter(|field| *field != Field::Clock);
+        fields.filter(|field| !self.places(*field, names).is_empty()).count()
     }
 
     pub fn find(&self, names: &[String]) -> Result<Columns> {

@@ -19,6 +19,9 @@ pub fn millionths(cell: &str, decimal_mark: Option<char>) -> Result<i64> {
     // A spreadsheet's error may hold a digit, as #DIV/0! does.
     ensure!(!cell.starts_with('#'), unreadable());
     let number = cell.trim_start_matches(|c: char| !c.is_ascii_digit() && !matches!(c, '.' | ','));
+    // The first point in `Rs. 0.25` ends an abbreviation.
+    let follows_word = cell[..cell.len() - number.len()].ends_with(char::is_alphabetic);
+    let number = number.strip_prefix('.').filter(|_| follows_word).unwrap_or(number);
     let number = number.trim_end_matches(|c: char| !c.is_ascii_digit());
     let number = number.replace(|c: char| c.is_whitespace() || matches!(c, '\'' | '’'), "");
     let plain = match number.rfind(['.', ',']).map(|at| number.split_at(at)) {

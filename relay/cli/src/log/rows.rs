@@ -25,8 +25,9 @@ impl Row {
     /// `None` for an empty cell, however that is spelled.
     pub fn get(&self, field: Field) -> Option<&str> {
         let cell = self.cells[field as usize].trim();
-        // The two ways to make a spreadsheet leave a value alone.
-        let guarded = cell.strip_prefix("=\"").and_then(|cell| cell.strip_suffix('"'));
+        // Spreadsheets' two ways to leave a value alone, and quotes after a delimiter and a space.
+        let quoted = cell.strip_prefix("=\"").or(cell.strip_prefix('"'));
+        let guarded = quoted.and_then(|cell| cell.strip_suffix('"'));
         let cell = guarded.or(cell.strip_prefix('\'')).unwrap_or(cell);
         let blanks = ["", "-", "null", "n/a", "#n/a", "na", "nan", "none", "\\N"];
         (!blanks.iter().any(|blank| cell.eq_ignore_ascii_case(blank))).then_some(cell)
@@ -97,7 +98,8 @@ impl Rows {
             let Some(cells) = cells.with_context(|| format!("line {}", self.number))? else {
                 return Ok(None);
             };
-            let status = cells[Field::Status as usize].trim();
+            // Joined files repeat the header, with its byte order mark.
+            let status = cells[Field::Status as usize].trim().trim_matches(['\u{feff}', '"']);
             let is_header = self.columns[Field::Status as usize]
                 .is_some_and(|at| self.names[at].trim() == status);
             if !is_header && cells.iter().any(|cell| !cell.trim().is_empty()) {

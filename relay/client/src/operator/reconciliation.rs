@@ -45,7 +45,6 @@ record!(#[derive(Serialize)] Finding {
     id: i64,
     sort: String,
     state: String,
-    source: Option<String>,
     subject: String,
     wallet: Option<String>,
     amount: Option<String>,
@@ -62,7 +61,7 @@ record!(
 );
 
 pub(super) const FINDING: &str =
-    "id, sort, state, source, subject, wallet, trim_scale(amount)::text AS amount,
+    "id, sort, state, subject, wallet, trim_scale(amount)::text AS amount,
     currency, trim_scale(provider_cost)::text AS provider_cost, line, detail, next_step";
 
 impl Connection {

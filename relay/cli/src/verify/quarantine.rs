@@ -4,11 +4,11 @@ use anyhow::Result;
 use postage_client::{Connection, operator::evidence::Quarantined};
 use postage_signatures::{Kept, Verdict, Verifier};
 
+use super::{Judge, Tally};
 use crate::{
     Status,
     calendar::unix_seconds,
     output::{count, grouped, say},
-    verify::{Judge, Tally},
 };
 
 pub async fn recover(
@@ -26,11 +26,11 @@ pub async fn recover(
             };
             let outcome = match judge.verdict(source, verify).await? {
                 Some(Verdict::Authentic { key_id, kept }) => {
-                    verified += 1;
                     let stored = match is_dry_run {
                         true => "not stored in a dry run".into(),
                         false => database.release_quarantined(*id, &key_id, &kept).await?,
                     };
+                    verified += i64::from(stored != "replayed");
                     format!("verified with key {key_id}: {stored}")
                 }
                 Some(Verdict::Refused(refusal)) => format!("still refused: {}", refusal.name()),

@@ -12,3 +12,18 @@ BEGIN
         EXECUTE statement;
     END LOOP;
 END $$;
+
+-- Without a replica identity, Citus cannot move a table's shards, and a publication of all tables
+-- makes its updates and deletes fail.
+DO $$
+DECLARE
+    keyless regclass;
+BEGIN
+    FOR keyless IN
+        SELECT oid FROM pg_class c
+        WHERE relnamespace = 'postage_private'::regnamespace AND relkind = 'r'
+          AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary)
+    LOOP
+        EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', keyless);
+    END LOOP;
+END $$;

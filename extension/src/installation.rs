@@ -118,7 +118,8 @@ pub fn require_read_committed(function: &str) -> Result<()> {
 /// A time that no other call has, for evidence that this call writes. It is sealed after commit.
 pub fn stamp() -> Moment {
     loop {
-        if let Some((stamp,)) = statement!(installation, stamp).first(()) {
+        let stamp = session::unique_clock();
+        if statement!(installation, stamp).run((stamp,)) == 1 {
             return stamp;
         }
     }

@@ -45,7 +45,7 @@ SELECT name FROM pg_timezone_names WHERE lower(name) = lower($1) AND (name LIKE 
 UPDATE postage_private.installation SET time_zone = $1 WHERE closed_until IS NULL;
 
 -- name: stamp
-INSERT INTO postage_private.unsealed VALUES (clock_timestamp()) ON CONFLICT DO NOTHING RETURNING stamp;
+INSERT INTO postage_private.unsealed VALUES ($1) ON CONFLICT DO NOTHING;
 
 -- name: record_change
 INSERT INTO postage_private.changes (changed_at, action, wallet, subject, detail, reason, changed_by)

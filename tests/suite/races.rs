@@ -221,3 +221,21 @@ fn two_relays_take_the_same_traffic_at_once() {
     assert_eq!(db.wallet("acme"), "50|0|50");
     db.assert_sound();
 }
+
+/// Two calls in one microsecond must get different stamps, or one would wait for the other's commit,
+/// and could then add rows under a stamp that is already sealed.
+#[test]
+fn open_transactions_that_write_evidence_never_share_a_stamp() {
+    let db = Db::ready();
+    let sessions = in_parallel(4, |caller| {
+        let session = db.connect();
+        session.run(format!(
+            "BEGIN; SET LOCAL lock_timeout = '20s';
+             SELECT count(postage.record_payment('{caller}-' || n, 1, 'USD', 'a@example.com'))
+             FROM generate_series(1, 1000) n"
+        ));
+        session
+    });
+    sessions.iter().for_each(|session| session.run("COMMIT"));
+    assert_eq!(db.text("SELECT count(DISTINCT recorded_at) FROM postage.receipts"), "4000");
+}

@@ -16,6 +16,16 @@ pub fn clock() -> Moment {
     Moment(unsafe { pg_sys::GetCurrentTimestamp() })
 }
 
+/// A reading of the clock that no other backend gets, unless the clock is set back.
+pub fn unique_clock() -> Moment {
+    // Wallets take their turns under odd numbers.
+    in_turn(0, || {
+        let now = clock();
+        while clock() == now {}
+        now
+    })
+}
+
 /// Tells this transaction from the backend's others.
 pub fn transaction_start() -> Moment {
     Moment(unsafe { pg_sys::GetCurrentTransactionStartTimestamp() })

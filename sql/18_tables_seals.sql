@@ -7,5 +7,6 @@ CREATE TABLE postage_private.seals (
     parts text[] NOT NULL,  -- these three run side by side: each sort of row that the stamps have
     counts bigint[] NOT NULL,
     digests bytea[] NOT NULL,
-    stamps timestamptz[] NOT NULL
+    stamps timestamptz[] NOT NULL  -- in order
 );
+CREATE INDEX seals_span ON postage_private.seals ((stamps[cardinality(stamps)]), (stamps[1]));

@@ -116,10 +116,15 @@ pub fn require_read_committed(function: &str) -> Result<()> {
 }
 
 /// A time that no other call has, for evidence that this call writes. It is sealed after commit.
+///
+/// A clock that was set back can give a time again. The seals are asked after the insert, which
+/// waits for a `maintain()` that is sealing that time. To seal it a second time does no harm.
 pub fn stamp() -> Moment {
     loop {
         let stamp = session::unique_clock();
-        if statement!(installation, stamp).run((stamp,)) == 1 {
+        if statement!(installation, stamp).run((stamp,)) == 1
+            && statement!(seals, covers).run((stamp,)) == 0
+        {
             return stamp;
         }
     }

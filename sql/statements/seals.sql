@@ -3,6 +3,10 @@ DELETE FROM postage_private.unsealed
 WHERE stamp = ANY (ARRAY(SELECT stamp FROM postage_private.unsealed ORDER BY stamp LIMIT $1))
 RETURNING stamp;
 
+-- name: covers
+-- The index finds nothing to open, unless the clock was set back.
+SELECT FROM postage_private.seals WHERE stamps[cardinality(stamps)] >= $1 AND stamps[1] <= $1 AND $1 = ANY (stamps);
+
 -- name: digests
 SELECT part::text COLLATE "default", count(*), sha256(string_agg(hash, '' ORDER BY hash))
 FROM postage_private.row_hashes

@@ -202,3 +202,24 @@ fn an_auditor_can_rebuild_the_head_from_the_documented_format() {
     }
     assert_eq!(db.text("SELECT postage.seal_head()"), format!("2:{}", hex::encode(link)));
 }
+
+#[test]
+fn a_clock_that_was_set_back_adds_no_row_under_a_sealed_stamp() {
+    let db = Db::single().stocked();
+    // What a clock that ran ahead leaves behind: sealed rows all over the coming minute.
+    db.run(
+        "BEGIN; SET LOCAL session_replication_role = replica;
+         WITH taken AS (
+             INSERT INTO postage_private.unsealed
+             SELECT now() + n * interval '500 microseconds' FROM generate_series(1, 120000) n RETURNING stamp)
+         INSERT INTO postage_private.changes (changed_at, action, detail, changed_by)
+         SELECT stamp, 'resume', '{}', 'somebody' FROM taken;
+         COMMIT",
+    );
+    while db.text("SELECT count(*) FROM postage_private.unsealed") != "0" {
+        db.run("SELECT postage.maintain()");
+    }
+    db.run("SELECT count(postage.record_payment(n::text, 1, 'USD', 'a@example.com')) FROM generate_series(1, 5000) n");
+    db.run("SELECT postage.maintain()");
+    assert_eq!(db.text("SELECT * FROM postage.audit()"), "");
+}

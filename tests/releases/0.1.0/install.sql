@@ -651,8 +651,9 @@ CREATE TABLE postage_private.seals (
     parts text[] NOT NULL,  -- these three run side by side: each sort of row that the stamps have
     counts bigint[] NOT NULL,
     digests bytea[] NOT NULL,
-    stamps timestamptz[] NOT NULL
+    stamps timestamptz[] NOT NULL  -- in order
 );
+CREATE INDEX seals_span ON postage_private.seals ((stamps[cardinality(stamps)]), (stamps[1]));
 -- Source 0 stands for every source without a rule of its own.
 CREATE TABLE postage_private.retention_rules (
     keep_for interval,  -- NULL is for ever

@@ -1,7 +1,9 @@
 //! The little that differs once the tables are distributed over Citus.
 
+use std::cell::Cell;
+
 use postage_core::ids::WalletId;
-use postage_core::moment::Span;
+use postage_core::moment::{Moment, Span};
 
 use crate::pg::session;
 pub use crate::pg::statement::is_distributed;
@@ -11,6 +13,20 @@ use crate::pg::statement::statement;
 pub fn by_wallet<T>(rows: &[T], wallet: impl Fn(&T) -> WalletId) -> impl Iterator<Item = &[T]> {
     let distributed = is_distributed();
     rows.chunk_by(move |a, b| !distributed || wallet(a) == wallet(b))
+}
+
+/// Has Citus give this transaction a number.
+///
+/// Its deadlock detector takes all transactions without one for the same, so it would see a cycle
+/// wherever a numbered one queues between two of them.
+pub fn enlist() {
+    thread_local! {
+        static ENLISTED: Cell<Option<Moment>> = const { Cell::new(None) };
+    }
+    let this = Some(session::transaction_start());
+    if is_distributed() && ENLISTED.replace(this) != this {
+        statement!(citus, enlist).run(());
+    }
 }
 
 /// Waits until what has committed on the coordinator so far shows on every node.

@@ -6,9 +6,9 @@ use postage_core::ids::WalletId;
 use postage_core::moment::Moment;
 
 use crate::error::{Code, Error, Result};
-use crate::ledger;
 use crate::pg::session;
 use crate::pg::statement::{has_written_on_shards, set_distributed, statement};
+use crate::{cluster, ledger};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
@@ -72,7 +72,11 @@ pub fn pollable() -> Result<bool> {
     match phase() {
         Phase::Paused => refuse_on_citus_worker().and(Err(Error::new(Code::Paused, "pg_postage is paused, because this database was restored")
             .hint("Once the restore has finished, and if this copy is to take over, run SELECT postage.resume()."))),
-        phase => Ok(phase == Phase::Live),
+        Phase::Empty => Ok(false),
+        Phase::Live => {
+            cluster::enlist();
+            Ok(true)
+        }
     }
 }
 

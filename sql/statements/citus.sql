@@ -11,6 +11,10 @@ SELECT reference, wallet_id, reserved_at FROM postage_private.messages;
 -- name: distribute (scan)
 SELECT postage_private.distribute_tables($1);
 
+-- name: enlist
+-- A result belongs to a numbered transaction. It is stored on this node, until the transaction ends.
+SELECT create_intermediate_result('pg_postage', 'SELECT 1');
+
 -- name: catch_up
 SELECT postage_private.catch_up();
 

@@ -33,6 +33,27 @@ fn distribute_wants_a_registered_coordinator_and_a_worker() {
 
 #[test]
 #[ignore = "needs Citus"]
+fn a_queue_of_calls_is_not_taken_for_a_deadlock() {
+    let db = Db::ready();
+    // Not in a transaction block, where any read of a Citus table would give it a number.
+    let stays_here = "SELECT postage.set_time_zone('UTC'), pg_advisory_xact_lock(1)";
+    let visits_shards = "SELECT postage.erase_recipient('a@example.com', 'why')";
+    let waiting =
+        "pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+    db.run("SELECT pg_advisory_lock(1)");
+    std::thread::scope(|scope| {
+        for (ahead, call) in (0..).zip([stays_here, visits_shards, stays_here, visits_shards]) {
+            let session = db.connect();
+            scope.spawn(move || session.run(call));
+            eventually("the call waits", || db.count(waiting) > ahead);
+        }
+        // Citus looks for deadlocks every two seconds.
+        db.run("SELECT pg_sleep(5), pg_advisory_unlock(1)");
+    });
+}
+
+#[test]
+#[ignore = "needs Citus"]
 fn distributing_changes_no_view_and_no_evidence() {
     let db = Cluster::citus(2, &["fsync = off"]).undistributed_db();
     releases::restore(&db, releases::VERSION);

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use fastrand::Rng;
 use postage_tests::webhook::{provider_id, sendgrid};
-use postage_tests::{Db, Kind, in_parallel, seeds};
+use postage_tests::{Cluster, Db, Kind, citus, in_parallel, seeds};
 
 /// How often, and what. `$w` is the wallet of message `$m` and of the messages `$own`; `$all` are
 /// messages of any wallet, `$p` is a payment and `$k` a key that others are using too.
@@ -104,11 +104,22 @@ fn call(template: &str, at: usize, random: &mut Rng) -> String {
     .fold(format!("SELECT postage.{template}"), |sql, (name, value)| sql.replace(name, value))
 }
 
+/// Citus's detector ends any cycle that it happens to see, also one that a claim was about to give
+/// up. So there it is turned off, and a deadlock shows as a timeout.
+fn database() -> Db {
+    let settings = [
+        "fsync = off",
+        "citus.distributed_deadlock_detection_factor = -1",
+        "lock_timeout = '1min'",
+    ];
+    if citus::is_wanted() { Cluster::citus(2, &settings).db().stocked() } else { Db::ready() }
+}
+
 #[test]
 fn random_writers_on_the_same_rows_get_only_the_products_own_refusals() {
     let weighted: Vec<_> = CALLS.iter().flat_map(|&(times, call)| vec![call; times]).collect();
     for seed in seeds(2) {
-        let db = Db::ready();
+        let db = database();
         db.run("SELECT postage.set_price('email', 1)");
         (0..WALLETS).for_each(|n| db.fund(&format!("w{n}"), "10000"));
         let made = AtomicUsize::new(0);

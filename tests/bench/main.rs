@@ -1,5 +1,6 @@
 //! `make bench`: the product beside the stack that people build by hand (`tests/baseline`).
 
+mod floor;
 mod growth;
 mod history;
 mod latency;
@@ -27,6 +28,7 @@ const SECTIONS: &[Section] = &[
     ("bulk", webhooks::bulk),
     ("single", webhooks::single),
     ("usual", webhooks::usual),
+    ("floor", floor::section),
     ("variants", webhooks::variants),
     ("latency", latency::section),
     ("providers", providers::section),

@@ -1,4 +1,4 @@
-//! A relay with no worker stores a backlog, which is the floor of the cost. Then another drains it.
+//! A relay with no worker stores a backlog. Then another drains it.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -9,7 +9,7 @@ use postage_tests::signing::Keys;
 use crate::stack::{Product, Stack};
 use crate::webhooks::{bulk_workload, single_workload};
 use crate::workload::Workload;
-use crate::{Options, load, report};
+use crate::{Options, floor, report};
 
 struct Figures {
     stored_per_second: f64,
@@ -45,12 +45,8 @@ pub fn section(options: &Options) {
 fn measure(workload: &Workload) -> Figures {
     let (product, keys) = (Product::new(workload.wallets), Arc::new(Keys::random()));
     let traffic = product.prepare(workload, 0..workload.messages, &mut Vec::new(), &keys);
-    let stored_in = {
-        let mut setup = product.relay(&keys);
-        setup.config.insert_str(0, "workers = 0\n");
-        let relay = setup.start();
-        load::post(relay.address, traffic.requests, None).first_post.elapsed()
-    };
+    let events = traffic.events as f64;
+    let stored_per_second = floor::store(&product, traffic, &keys);
 
     let (started, mut worker_megabytes) = (Instant::now(), 0.0);
     let relay = product.relay(&keys).listening();
@@ -64,8 +60,8 @@ fn measure(workload: &Workload) -> Figures {
     drop(relay);
     product.check(&workload.expected_totals());
     Figures {
-        stored_per_second: traffic.events as f64 / stored_in.as_secs_f64(),
-        drained_per_second: traffic.events as f64 / drained_in.as_secs_f64(),
+        stored_per_second,
+        drained_per_second: events / drained_in.as_secs_f64(),
         worker_megabytes,
     }
 }

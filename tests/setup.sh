@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what is missing of: compiler, server, node, openssl, faketime, smtp, pgbouncer, curl, dpkg, shellcheck,
 # flake8, promtool.
-# Without apt it says what to install.
+# Without apt it says what to install, as it always does for Rust and Node.js, which distributions ship too old.
 set -euo pipefail
 cd "$(dirname "$0")"
 pg_config=${PG_CONFIG:-pg_config}
@@ -17,6 +17,8 @@ have_libclang() {
     [[ -n ${LIBCLANG_PATH:-} ]] || compgen -G '/usr/lib/llvm-*/lib/libclang.so' >/dev/null ||
         compgen -G '/usr/lib*/libclang.so*' >/dev/null
 }
+
+have_node() { have node && have npm && (($(node --print 'parseInt(process.versions.node)') >= 26)); }
 
 apt_get() {
     local sudo=()
@@ -83,14 +85,15 @@ missing=()
 for need in "$@"; do
     case $need in
     compiler)
-        have cargo || fail "install Rust 1.95 or later (https://rustup.rs) and try again"
+        have cargo || fail "install Rust 1.100 or later (https://rustup.rs) and try again"
         have rustfmt || fail "pgrx needs rustfmt: run 'rustup component add rustfmt'"
         have cc || missing+=(build-essential)
         have_libclang || missing+=(libclang-dev)
+        [[ -n ${CLANG_PATH:-} ]] || have clang || missing+=(clang)
         pg_has --includedir-server postgres.h || missing+=(postgresql-server-dev-VERSION)
         ;;
     server) pg_has --bindir postgres || missing+=(postgresql-VERSION) ;;
-    node) have npm || missing+=(nodejs npm) ;;
+    node) have_node || fail "install Node.js 26 or later with npm (https://nodejs.org) and try again" ;;
     openssl) have openssl || missing+=(openssl) ;;
     faketime) compgen -G '/usr/lib*/faketime' >/dev/null || compgen -G '/usr/lib/*/faketime' >/dev/null || missing+=(libfaketime) ;;
     smtp) /usr/bin/python3 -c 'import aiosmtpd' 2>/dev/null || missing+=(python3-aiosmtpd) ;;

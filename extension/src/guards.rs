@@ -1,8 +1,6 @@
 //! Triggers that stop mistakes at a prompt, even a superuser's. They never write.
 #![allow(unsafe_code)] // in what `pg_trigger` expands to
 
-use std::convert::Infallible;
-
 use pgrx::prelude::*;
 use postage_core::address::AddressHash;
 use postage_core::ids::WalletId;
@@ -18,7 +16,7 @@ use crate::pg::session::{self, raise};
 use crate::pg::statement::is_own_write;
 use crate::pg::trigger::old_and_new;
 
-type Fired<'a> = Result<Option<PgHeapTuple<'a, AllocatedByPostgres>>, Infallible>;
+type Fired<'a> = Result<Option<PgHeapTuple<'a, AllocatedByPostgres>>, !>;
 
 /// Lets through the extension's own statements, bar those named in its argument, and a restore.
 #[pg_trigger(sql = false)]

@@ -1,7 +1,5 @@
 //! A wallet as a spender sees it: locked, with its terms and its totals.
 
-use std::convert::Infallible;
-
 use postage_core::ids::WalletId;
 use postage_core::moment::{Moment, Span};
 use postage_core::money::{Amount, Money};
@@ -101,7 +99,7 @@ pub fn policy(wallet: WalletId, channel: &str) -> Policy {
             statement!(policies, find).rows((wallet, channel));
         let best = set.into_iter().max_by_key(|(of, ..)| *of == wallet);
         let policy = best.map(|(_, charge_on, hold_for)| Policy { charge_on, hold_for });
-        Ok::<_, Infallible>(policy.unwrap_or_default())
+        Ok::<_, !>(policy.unwrap_or_default())
     };
     let Ok(policy) = POLICIES.with(|policies| policies.get((wallet, channel.to_owned()), read));
     policy

@@ -1,7 +1,6 @@
 //! Starts everything, accepts connections, and follows signals.
 
 use std::{
-    convert::Infallible,
     net::SocketAddr,
     path::Path,
     pin::pin,
@@ -201,7 +200,7 @@ async fn serve_stream(
 ) {
     {
         let service =
-            service_fn(|request| async { Ok::<_, Infallible>(hook::handle(relay, request).await) });
+            service_fn(|request| async { Ok::<_, !>(hook::handle(relay, request).await) });
         let mut connection = pin!(http().serve_connection(TokioIo::new(&mut stream), service));
         tokio::select! {
             biased;
@@ -224,7 +223,7 @@ async fn serve_admin(relay: &'static Relay, listener: TcpListener, admin: Arc<Ad
         connections.spawn(async move {
             let admin = &*admin;
             let service = service_fn(move |request: Request<Incoming>| async move {
-                Ok::<_, Infallible>(admin.handle(relay, request.uri().path()).await)
+                Ok::<_, !>(admin.handle(relay, request.uri().path()).await)
             });
             let _ = http().serve_connection(TokioIo::new(stream), service).await;
         });

@@ -104,7 +104,7 @@ fn microseconds_to_verify(account: &Account, requests: &[Request]) -> f64 {
         let query = request.target.split_once('?').map_or("", |(_, query)| query);
         let request = postage_signatures::Request { query, headers, body: &request.body };
         let start = Instant::now();
-        assert!(matches!(verifier.verify(&request, now), Verdict::Authentic { .. }));
+        std::assert_matches!(verifier.verify(&request, now), Verdict::Authentic { .. });
         start.elapsed().as_secs_f64() * 1e6
     }))
 }

@@ -85,7 +85,7 @@ fn a_damaged_request_is_refused_without_a_panic() {
             }
             let verdict = verify(&account.verifier(), &damaged);
             if signs_raw_body.contains(&account.provider()) {
-                assert!(matches!(verdict, Verdict::Refused(_)), "{}", account.source);
+                std::assert_matches!(verdict, Verdict::Refused(_), "{}", account.source);
             }
         }
     }

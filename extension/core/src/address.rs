@@ -151,7 +151,7 @@ mod tests {
             assert_eq!(Address::parse(typed), Address::International("4520123456".into()));
         }
         assert_eq!(Address::parse("020123456"), Address::Digits("20123456".into()));
-        assert!(matches!(Address::parse("+4520123456 ext 2"), Address::Text(_)));
+        std::assert_matches!(Address::parse("+4520123456 ext 2"), Address::Text(_));
     }
 
     #[test]

@@ -142,7 +142,9 @@ impl<T: ToSql> Output for T {
     const SHAPE: Shape = Shape::Value(T::TYPE.0);
 
     unsafe fn give(self, call: FunctionCallInfo) -> Datum {
-        self.to_sql().unwrap_or_else(|| unsafe { pgrx::pg_return_null(call) })
+        let value = self.to_sql();
+        unsafe { (*call).isnull = value.is_none() };
+        value.unwrap_or(Datum::null())
     }
 }
 

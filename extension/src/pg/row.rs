@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::value::{Fault, FromSql, ToSql};
 
 /// One of something for each column. Rows are many and short, so they are kept off the heap.
-pub type Columns<T> = SmallVec<[T; 20]>;
+pub type Columns<T> = SmallVec<T, 20>;
 
 /// Datums beside their NULL flags, as Postgres takes and gives them.
 #[derive(Default)]

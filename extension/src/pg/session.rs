@@ -100,9 +100,7 @@ pub fn has_written() -> bool {
     }
 }
 
-pub fn check_for_interrupts() {
-    pgrx::check_for_interrupts!();
-}
+pub use pgrx::check_for_interrupts;
 
 thread_local! {
     /// The table whose invalidation stands for a change to the installation, once it is known.

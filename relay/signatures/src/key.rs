@@ -78,7 +78,8 @@ impl Material {
         }
         let dkim = text.split(';').find_map(|part| part.trim().strip_prefix("p="));
         let key = public_key(&decode_pem(dkim.unwrap_or(text))?)?;
-        let [n, e] = <[UintRef; 2]>::from_der(&key).ok()?.map(|part| part.as_bytes().to_vec());
+        let parts: [UintRef; 2] = Vec::from_der(&key).ok()?.try_into().ok()?;
+        let [n, e] = parts.map(|part| part.as_bytes().to_vec());
         Some(Self::Rsa(RsaPublicKeyComponents { n, e }))
     }
 
@@ -107,7 +108,10 @@ impl Material {
 /// The bare key inside a SubjectPublicKeyInfo or a certificate.
 fn public_key(der: &[u8]) -> Option<Vec<u8>> {
     let info = SubjectPublicKeyInfoOwned::from_der(der)
-        .or_else(|_| Certificate::from_der(der).map(|c| c.tbs_certificate.subject_public_key_info))
+        .or_else(|_| {
+            Certificate::from_der(der)
+                .map(|c| c.tbs_certificate().subject_public_key_info().clone())
+        })
         .ok()?;
     info.subject_public_key.as_bytes().map(<[u8]>::to_vec)
 }

@@ -78,7 +78,7 @@ impl Case {
             let at = self.body.windows(word.len()).position(|part| part == word.as_bytes());
             self.body[at.expect(word)] ^= b' ';
         }
-        assert!(matches!(self.verdict(), Verdict::Refused(Refusal::Wrong | Refusal::OtherBody)));
+        std::assert_matches!(self.verdict(), Verdict::Refused(Refusal::Wrong | Refusal::OtherBody));
         kept.url.clone()
     }
 }
@@ -166,7 +166,7 @@ fn sns() {
         let verifier = fetching.verifier();
         verifier.add_certificate(url, certificate).unwrap();
         let verdict = verifier.verify_evidence(&Default::default(), &fetching.body, 0);
-        assert!(matches!(verdict, Verdict::Authentic { key_id, .. } if url.ends_with(&key_id)));
+        std::assert_matches!(verdict, Verdict::Authentic { key_id, .. } if url.ends_with(&key_id));
 
         pinned.check("Hello");
     }

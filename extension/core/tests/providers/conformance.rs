@@ -32,7 +32,7 @@ fn every_provider_can_capture_and_release() {
     for &provider in Provider::ALL {
         assert_eq!(fixture::named(provider, "delivered").event().kind, Kind::Delivered);
         let kind = fixture::named(provider, "undelivered").event().kind;
-        assert!(matches!(kind, Kind::Bounced | Kind::Failed), "{provider}: {kind}");
+        std::assert_matches!(kind, Kind::Bounced | Kind::Failed, "{provider}");
     }
 }
 

@@ -83,7 +83,7 @@ impl ServerCertVerifier for ServerCheck {
         let (parsed, fields) = (ParsedCertificate::try_from(certificate)?, fields(certificate)?);
         // A self-signed certificate given as its own root, which the web's rules would refuse.
         if self.trusted.contains(certificate) {
-            if fields.validity.not_after.to_unix_duration().as_secs() < now.as_secs() {
+            if fields.validity().not_after.to_unix_duration().as_secs() < now.as_secs() {
                 return Err(CertificateError::Expired.into());
             }
         } else {
@@ -118,7 +118,7 @@ impl ServerCertVerifier for ServerCheck {
         certificate: &CertificateDer,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        let key = fields(certificate)?.subject_public_key_info.to_der();
+        let key = fields(certificate)?.subject_public_key_info().to_der();
         let key = key.or(Err(CertificateError::BadEncoding))?.into();
         crypto::verify_tls13_signature_with_raw_key(message, &key, signature, &self.algorithms)
     }
@@ -129,14 +129,14 @@ impl ServerCertVerifier for ServerCheck {
 }
 
 fn fields(certificate: &CertificateDer) -> Result<TbsCertificate, CertificateError> {
-    Ok(Certificate::from_der(certificate).or(Err(CertificateError::BadEncoding))?.tbs_certificate)
+    let certificate = Certificate::from_der(certificate).or(Err(CertificateError::BadEncoding))?;
+    Ok(certificate.tbs_certificate().clone())
 }
 
 /// libpq falls back on the common name where a certificate lists no alternative names.
 fn has_only_common_name(fields: &TbsCertificate, name: &ServerName) -> bool {
-    let mut attributes = fields.subject.0.iter().flat_map(|part| part.0.iter());
-    let common_name = attributes.find(|attribute| attribute.oid == COMMON_NAME);
-    matches!(fields.get::<SubjectAltName>(), Ok(None))
+    let common_name = fields.subject().iter().find(|attribute| attribute.oid == COMMON_NAME);
+    matches!(fields.get_extension::<SubjectAltName>(), Ok(None))
         && common_name
             .is_some_and(|found| found.value.value().eq_ignore_ascii_case(name.to_str().as_bytes()))
 }

@@ -34,7 +34,7 @@ record!(Quarantined {
 
 record!(
     /// When a request that was released from the quarantine had first arrived.
-    Release { source: String, payload_sha256: String, received_at: SystemTime, }
+    Release { source: String, payload_sha256: String, received_at: SystemTime }
 );
 
 record!(

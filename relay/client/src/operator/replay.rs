@@ -15,7 +15,7 @@ pub struct TestMessage<'a> {
 record!(
     /// All that a source's requests have led to.
     #[derive(PartialEq)]
-    Effects { requests: i64, events: i64, transfers: i64, balance: String, held: String, }
+    Effects { requests: i64, events: i64, transfers: i64, balance: String, held: String }
 );
 
 record!(MessageState { reference: String, status: String, charge_state: String, steps: String });

@@ -27,7 +27,13 @@ const SPAN: &str = "
 
 record!(
     /// Messages that were reserved in one hour of the day or day of the month, and stand alike now.
-    MessageGroup { slot: i32, status: String, charge_state: String, was_accepted: bool, count: i64, }
+    MessageGroup {
+        slot: i32,
+        status: String,
+        charge_state: String,
+        was_accepted: bool,
+        count: i64,
+    }
 );
 
 record!(

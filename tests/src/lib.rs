@@ -68,11 +68,7 @@ pub fn repository() -> &'static Path {
 /// `target/release`, wherever cargo was told to put it.
 pub fn release_dir() -> PathBuf {
     let exe = std::env::current_exe().expect("the path of this program");
-    exe.ancestors()
-        .skip(1)
-        .find(|dir| !dir.ends_with("deps"))
-        .expect("a build directory")
-        .to_owned()
+    exe.ancestors().find(|dir| dir.ends_with("release")).expect("a build with --release").to_owned()
 }
 
 /// The folder of providers' published samples, where `POSTAGE_PUBLIC_FIXTURES` names one.

@@ -130,6 +130,30 @@ fn a_growing_backlog_alerts_and_a_draining_one_does_not() {
 }
 
 #[test]
+fn only_the_head_of_a_backlog_is_read_though_statistics_say_it_is_short() {
+    let db = Db::single().stocked();
+    let ingest = |first, last| {
+        db.run(format!(
+            "SELECT count(postage.ingest('sendgrid', '[]', query => 'n=' || n)) FROM generate_series({first}, {last}) n"
+        ));
+    };
+    ingest(-999, 0);
+    db.settle();
+    ingest(1, 100);
+    db.run("VACUUM postage_private.backlog_runs");
+    ingest(101, 12_000);
+    for view in ["metrics", "alerts"] {
+        let reader = db.connect();
+        reader.run(format!("BEGIN; TABLE postage.{view}"));
+        let read: i64 = reader.one(
+            "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'backlog_runs'",
+        );
+        assert!((10_000..10_010).contains(&read), "{view} read {read} rows");
+    }
+    assert_eq!(figure(&db, "backlog_requests", ""), 12_000.0);
+}
+
+#[test]
 fn a_growing_review_queue_alerts_until_its_events_are_matched_or_dismissed() {
     let db = Db::ready();
     db.report(&strangers(100));

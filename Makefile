@@ -6,7 +6,10 @@ CARGO_TARGET_DIR ?= target
 major = $(shell '$(PG_CONFIG)' --version | sed -E 's/[^0-9]*([0-9]+).*/\1/')
 libdir = $(DESTDIR)$(shell '$(PG_CONFIG)' --pkglibdir)
 extdir = $(DESTDIR)$(shell '$(PG_CONFIG)' --sharedir)/extension
-with_pg = PGRX_PG_CONFIG_PATH='$(shell '$(PG_CONFIG)' --bindir)/pg_config' $(spare_headers)
+pg_config = '$(shell '$(PG_CONFIG)' --bindir)/pg_config'
+is_conda = $(filter -ftree-vectorize -fno-merge-constants,$(shell '$(PG_CONFIG)' --cflags))
+for_conda = '$(CURDIR)/extension/package/conda_pg_config' REAL_PG_CONFIG=$(pg_config)
+with_pg = PGRX_PG_CONFIG_PATH=$(if $(is_conda),$(for_conda),$(pg_config)) $(spare_headers)
 spare_headers = BINDGEN_EXTRA_CLANG_ARGS='-idirafter "$(CURDIR)/extension/package/include"'
 features = --no-default-features --features pg_postage/pg$(major)
 

@@ -22,7 +22,7 @@ const LANES: Table = Table(c"lanes");
 const SETTLEMENT_LANES: i16 = 8;
 
 /// How long the next in line for a busy wallet stays awake. Waking takes as long as a quick commit.
-const WATCH: Duration = Duration::from_micros(400);
+const WATCH: Duration = Duration::from_millis(1);
 
 pub struct Locked {
     pub wallet: WalletId,

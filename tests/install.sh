@@ -107,7 +107,11 @@ install_git() {
 statements() { sed -E '/^\/\*.*\*\/$/d; /^\/\*/,/^\*\/$/d; /^(--|$)/d' "$1"; }
 
 install_pgrx() {
-    local script=$sharedir/extension/pg_postage--$version.sql file
+    local script=$sharedir/extension/pg_postage--$version.sql file headers
+    # cargo-pgrx compiles against the headers of the Postgres that it installs into.
+    headers=$("$bindir/pg_config" --includedir-server)
+    mkdir -p "$root${headers%/*}"
+    ln -s "$headers" "$root$headers"
     (
         cd "$checkout"
         export PGRX_PG_CONFIG_PATH=$bindir/pg_config CARGO_TARGET_DIR=$target/pgrx

@@ -2801,7 +2801,7 @@ COMMENT ON FUNCTION postage.set_threshold IS
     'Changes a threshold of postage.thresholds, for all sources or one. NULL restores the default, and ''Infinity'' silences its alert.';
 
 -- Functions, so that the planner can be steered. JIT and parallel workers take longer to start than
--- these queries take to run. A queue that was empty when last analyzed would be read whole and sorted.
+-- these queries take to run. A queue that was short when last analyzed would be read whole and sorted.
 CREATE FUNCTION postage_private.read_metrics() RETURNS TABLE (name text, labels text, value double precision)
     LANGUAGE plpgsql STABLE SECURITY DEFINER
     SET jit = off SET max_parallel_workers_per_gather = 0 SET enable_seqscan = off SET enable_sort = off AS $$
